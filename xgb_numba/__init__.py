@@ -1,0 +1,1 @@
+"""XGBoost's gradient-boosted regression trees, in Python on NumPy and Numba."""

@@ -1,0 +1,1 @@
+"""The fitted model: prediction, explanation and model files."""

@@ -1,0 +1,1 @@
+"""Losses, their links and the metrics that score them."""

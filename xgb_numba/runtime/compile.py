@@ -1,0 +1,82 @@
+"""The three kinds of compiled function, and the options that they share.
+
+- `@kernel`: called from Python, with arrays, structs and numbers. Releases the GIL.
+- `@task`: `function(struct, index, thread)`, called by a `Team` for each index of a job.
+- `@helper` and `@inline`: called from other compiled code.
+
+All are Numba's `njit` underneath, and compile at first use for the types that they meet.
+Compiled code allocates nothing: its caller owns every buffer.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numba
+from numba.core import types
+from numba.extending import register_jitable
+
+from xgb_numba.runtime.cache import KernelCache
+from xgb_numba.runtime.structs import Struct, type_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# The NumPy error model drops the test for division by zero, which stops vectorisation.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    return register_jitable(**_OPTIONS, no_cfunc_wrapper=True)(function)
+
+
+def inline(function: Callable[P, R]) -> Callable[P, R]:
+    """A helper that is always merged into its caller, so that it can sit in a vector loop."""
+    return register_jitable(**_OPTIONS, no_cfunc_wrapper=True, forceinline=True)(function)
+
+
+def reordering_sums(function: Callable[P, R]) -> Callable[P, R]:
+    """A helper whose float sums may be split over vector lanes. NaN keeps its meaning."""
+    return register_jitable(**_OPTIONS, no_cfunc_wrapper=True, fastmath={"reassoc"})(function)
+
+
+def _compile(function: Callable[..., Any], argument_types: tuple[Any, ...], **options: Any) -> Any:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+    dispatcher.compile(argument_types)
+    return dispatcher.overloads[argument_types]
+
+
+class kernel(Generic[P, R]):
+    def __init__(self, function: Callable[P, R]) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self.compiled: dict[tuple[Any, ...], Any] = {}
+
+    def specialised(self, *args: Any) -> Callable[P, R]:
+        """The machine code for arguments like these. Calling it checks no types."""
+        key = tuple(map(type_of, args))
+        if key not in self.compiled:
+            result = _compile(self.function, key, nogil=True, no_cfunc_wrapper=True)
+            self.compiled.setdefault(key, result)
+        return self.compiled[key].entry_point
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.specialised(*args)(*args, **kwargs)
+
+
+class task:
+    def __init__(self, function: Callable[[Any, int, int], None]) -> None:
+        self.function = function
+        self.compiled: dict[Any, tuple[int, Any]] = {}
+
+    def address(self, state: Struct) -> int:
+        """Where the machine code for `state` starts, as a C function."""
+        key = state.numba_type
+        if key not in self.compiled:
+            result = _compile(
+                self.function, (key, types.int64, types.int64), no_cpython_wrapper=True
+            )
+            start = result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
+            self.compiled.setdefault(key, (start, result))
+        return self.compiled[key][0]

@@ -1,0 +1,172 @@
+"""Named fields that Python and kernels share by reference.
+
+    class Job(Struct):
+        values: Floats     # any contiguous array; a buffer inside kernels
+        count: int         # either side may set it, and the other sees the change
+        lanes: Const[int]  # part of the compiled type, so branches on it cost nothing
+
+A struct reaches a kernel as one address. That is what lets any thread run any task on it, and
+it keeps a call from Python near a microsecond however many arrays are involved.
+"""
+
+import functools
+import hashlib
+import typing
+from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype
+from numba.core import cgutils, types
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, models, register_model, unbox
+
+from xgb_numba.runtime.buffers import BufferType, make_buffer, read_int_attribute
+
+T = TypeVar("T")
+Const = Annotated[T, "const"]
+
+_SCALARS = {int: types.int64, bool: types.int64, float: types.float64}
+_WORDS_PER_FIELD = 2  # room for a buffer's address and length
+
+
+class StructType(types.Type):
+    """`fields` maps each name, in memory order, to a Numba type or to a constant."""
+
+    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+        self.fields = fields
+        super().__init__(f"{name}_{hashlib.sha256(repr(fields).encode()).hexdigest()[:12]}")
+
+
+@functools.cache
+def _buffer_type(dtype: np.dtype) -> BufferType:
+    return BufferType(from_dtype(dtype))
+
+
+def type_of(value: Any) -> Any:
+    """The type that a kernel sees for an array, a struct or a number."""
+    if isinstance(value, Struct):
+        return value.numba_type
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        if not (flags.forc and flags.aligned):
+            raise TypeError("kernels take contiguous, aligned arrays")
+        return _buffer_type(value.dtype)
+    return types.float64 if isinstance(value, float | np.floating) else types.int64
+
+
+class _Number:
+    """A field that is read from the shared memory, since a kernel may have set it."""
+
+    def __init__(self, word: int, view: str) -> None:
+        self.word, self.view = word, view
+
+    def __get__(self, owner: Any, _: Any = None) -> Any:
+        return owner.__dict__[self.view][self.word]
+
+    def __set__(self, owner: Any, value: Any) -> None:
+        owner.__dict__[self.view][self.word] = value
+
+
+class _Reference:
+    """An array or a nested struct, which its owner keeps alive."""
+
+    def __init__(self, word: int, name: str) -> None:
+        self.word, self.name = word, name
+
+    def __set__(self, owner: Any, value: Any) -> None:
+        if type_of(value) != owner.numba_type.fields[self.name]:
+            raise TypeError(f"field {self.name} cannot change its type")
+        owner.__dict__[self.name] = value
+        if isinstance(value, Struct):
+            owner._ints[self.word] = value.address
+        else:
+            owner._ints[self.word] = value.ctypes.data
+            owner._ints[self.word + 1] = value.size
+
+
+@functools.cache
+def _struct_type(struct: type["Struct"], members: tuple[Any, ...]) -> StructType:
+    return StructType(struct.__name__, dict(zip(struct._hints, members, strict=True)))
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Struct:
+    _hints: ClassVar[dict[str, Any]]
+    _defaults: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        cls._hints = dict(cls.__annotations__)
+        cls._defaults = {name: vars(cls)[name] for name in cls._hints if name in vars(cls)}
+        for position, (name, hint) in enumerate(cls._hints.items()):
+            word = position * _WORDS_PER_FIELD
+            if hint in _SCALARS:
+                setattr(cls, name, _Number(word, "_floats" if hint is float else "_ints"))
+            elif typing.get_origin(hint) is not Annotated:
+                setattr(cls, name, _Reference(word, name))
+
+    def __init__(self, **fields: Any) -> None:
+        fields = self._defaults | fields
+        if fields.keys() != self._hints.keys():
+            raise TypeError(f"wrong fields: {fields.keys() ^ self._hints.keys()}")
+        members = tuple(_member(hint, fields[name]) for name, hint in self._hints.items())
+        self.numba_type = _struct_type(type(self), members)
+        memory = np.zeros(len(members) * _WORDS_PER_FIELD, np.int64)
+        self.address = memory.ctypes.data
+        self._ints, self._floats = memory.data, memory.view(np.float64).data
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **{n: getattr(self, n) for n in self._hints}), ()
+
+
+def _member(hint: Any, value: Any) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    return int(value) if typing.get_origin(hint) is Annotated else type_of(value)
+
+
+register_model(StructType)(models.OpaqueModel)
+
+
+@unbox(StructType)
+def _from_python(_: StructType, struct: Any, c: Any) -> NativeValue:
+    address = read_int_attribute(c, struct, "address")
+    return NativeValue(c.builder.inttoptr(address, cgutils.voidptr_t))
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> Any:
+        member = struct.fields.get(name)
+        return types.int64 if isinstance(member, int) else member
+
+
+def _field(
+    builder: Any, struct: StructType, value: Any, name: str, kind: Any, skip: int = 0
+) -> Any:
+    offset = 8 * (list(struct.fields).index(name) * _WORDS_PER_FIELD + skip)
+    return builder.bitcast(builder.gep(value, [ir.IntType(64)(offset)]), kind.as_pointer())
+
+
+@lower_getattr_generic(StructType)
+def _read(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
+    member = struct.fields[name]
+    if isinstance(member, int):
+        return context.get_constant(types.int64, member)
+    if isinstance(member, BufferType):
+        data = builder.load(_field(builder, struct, value, name, cgutils.voidptr_t))
+        size = builder.load(_field(builder, struct, value, name, ir.IntType(64), skip=1))
+        return make_buffer(context, builder, member, data, size)
+    return builder.load(_field(builder, struct, value, name, context.get_value_type(member)))
+
+
+@lower_setattr_generic(StructType)
+def _write(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    struct, given = signature.args
+    value = context.cast(builder, args[1], given, struct.fields[name])
+    builder.store(value, _field(builder, struct, args[0], name, value.type))

@@ -1,0 +1,1 @@
+"""The node table, and everything that grows one tree."""
