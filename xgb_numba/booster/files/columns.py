@@ -1,0 +1,150 @@
+"""XGBoost's per-tree arrays, each joined end to end over the forest."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xgb_numba.booster.files.fields import (
+    MAX_ENTRIES,
+    MAX_OUTPUTS,
+    get,
+    get_array,
+    get_count,
+    get_list,
+    offsets,
+    require,
+    require_offsets,
+)
+
+PER_NODE = {
+    "left_children": np.int32,
+    "right_children": np.int32,
+    "split_indices": np.int32,
+    "split_conditions": np.float32,
+    "split_type": np.uint8,
+    "default_left": np.uint8,
+    "base_weights": np.float32,
+    "loss_changes": np.float32,
+    "sum_hessian": np.float32,
+}
+PER_SET = {
+    "categories_nodes": np.int32,
+    "categories_segments": np.int64,
+    "categories_sizes": np.int64,
+}
+PER_CATEGORY = {"categories": np.int32}
+_ARRAYS = PER_NODE | PER_SET | PER_CATEGORY
+
+TreeArrays = dict[str, np.ndarray]
+
+
+class Columns(NamedTuple):
+    arrays: TreeArrays
+    # int64 (trees + 1,): where each tree starts in the PER_NODE, PER_SET and PER_CATEGORY arrays.
+    node_starts: np.ndarray
+    set_starts: np.ndarray
+    category_starts: np.ndarray
+    outputs: np.ndarray  # int64 (trees,)
+    round_starts: np.ndarray  # int64 (rounds + 1,)
+    scales: np.ndarray  # float32 (trees,): dart's factor on each tree's leaves
+
+
+def read_columns(booster: dict[str, Any], n_outputs: int) -> Columns:
+    """From the "gradient_booster" block. Checks types and lengths, but not yet the trees' shape."""
+    name = get(booster, "name", str)
+    if name not in ("gbtree", "dart"):
+        raise ValueError(f"Cannot load a model of booster {name!r}: only trees are supported.")
+    model = get(get(booster, "gbtree", dict, booster), "model", dict)
+    stored = get_list(model, "trees", dict)
+    settings = get(model, "gbtree_model_param", dict)
+    require(get_count(settings, "num_trees", MAX_ENTRIES) == len(stored), "'num_trees' is wrong")
+    # XGBoost places a tree by its id, not by its position.
+    stored = sorted(stored, key=lambda tree: get(tree, "id", int))
+    require([tree["id"] for tree in stored] == list(range(len(stored))), "tree ids are wrong")
+
+    outputs = get_array(model, "tree_info", np.int64)
+    require(len(outputs) == len(stored), "'tree_info' must have an entry for each tree")
+    scales = get_array(model, "weight_drop", np.float32, booster.get("weight_drop", []))
+    require(len(scales) in (0, len(stored)), "'weight_drop' must have an entry for each tree")
+    scales = scales if len(scales) else np.ones(len(stored))
+
+    groups = [list(_read_tree(tree, n_outputs)) for tree in stored]
+    widths = np.array([len(group) for group in groups], np.int64)
+    first_of_group = offsets(widths)
+    trees = [tree for group in groups for tree in group]
+    per_round = n_parallel_trees(model) * (1 if (widths > 1).any() else n_outputs)
+    return Columns(
+        node_starts=_starts(trees, "left_children"),
+        set_starts=_starts(trees, "categories_nodes"),
+        category_starts=_starts(trees, "categories"),
+        arrays={name: _join(trees, name) for name in _ARRAYS},
+        outputs=np.repeat(outputs - first_of_group[:-1], widths) + np.arange(len(trees)),
+        round_starts=first_of_group[_round_starts(model, len(stored), per_round)],
+        scales=np.repeat(scales, widths).astype(np.float32),
+    )
+
+
+def n_parallel_trees(model: dict[str, Any]) -> int:
+    return max(get_count(model["gbtree_model_param"], "num_parallel_tree", MAX_ENTRIES, "1"), 1)
+
+
+def _round_starts(model: dict[str, Any], n_trees: int, per_round: int) -> np.ndarray:
+    # Before XGBoost 2.0, every round has the same number of trees and the file does not list them.
+    regular = np.arange(0, n_trees + 1, per_round)
+    starts = get_array(model, "iteration_indptr", np.int64, regular)
+    require_offsets(starts, n_trees, "'iteration_indptr'")
+    return starts
+
+
+def _starts(trees: list[TreeArrays], name: str) -> np.ndarray:
+    starts = offsets([len(tree[name]) for tree in trees])
+    require(starts[-1] <= MAX_ENTRIES, f"{name!r} has more than {MAX_ENTRIES} entries in all")
+    return starts
+
+
+def _join(trees: list[TreeArrays], name: str) -> np.ndarray:
+    parts = [np.empty(0, _ARRAYS[name]), *(tree[name] for tree in trees)]
+    return np.concatenate(parts, dtype=_ARRAYS[name])
+
+
+def _read_tree(stored: dict[str, Any], n_outputs: int) -> Iterator[TreeArrays]:
+    """The tree itself, or one tree for each output if its leaves are vectors."""
+    settings = get(stored, "tree_param", dict)
+    n_nodes = get_count(settings, "num_nodes", MAX_ENTRIES)
+    width = max(get_count(settings, "size_leaf_vector", MAX_OUTPUTS, "1"), 1)
+    require(width in (1, n_outputs), "'size_leaf_vector' differs from the number of outputs")
+    tree = {name: get_array(stored, name, dtype, []) for name, dtype in _ARRAYS.items()}
+    require(len(tree["left_children"]) == n_nodes > 0, "'num_nodes' is wrong")
+    # Older trees with vector leaves have no statistics.
+    for name in ("split_type", "loss_changes", "sum_hessian") if width > 1 else ("split_type",):
+        if len(tree[name]) == 0:
+            tree[name] = np.zeros(n_nodes, PER_NODE[name])
+    for name in PER_NODE:
+        size = n_nodes * width if name == "base_weights" else n_nodes
+        require(len(tree[name]) == size, f"{name!r} must have an entry for each node")
+    require(len({len(tree[name]) for name in PER_SET}) == 1, "the category lists differ in length")
+    if width == 1:
+        yield tree
+    else:
+        yield from _one_per_output(tree, stored, width)
+
+
+def _one_per_output(tree: TreeArrays, stored: dict[str, Any], width: int) -> Iterator[TreeArrays]:
+    is_leaf = tree["left_children"] == -1
+    weights = tree["base_weights"].reshape(-1, width)
+    values = weights
+    if "leaf_weights" in stored:
+        # From XGBoost 3.2, a leaf's right child is its row in a table of values.
+        table = get_array(stored, "leaf_weights", np.float32)
+        rows = np.where(is_leaf, tree["right_children"], 0)
+        require(len(table) % width == 0, "'leaf_weights' has a partial row")
+        require((rows >= 0) & (rows < len(table) // width), "a leaf has no row in 'leaf_weights'")
+        values = table.reshape(-1, width)[rows]
+    # The statistics are sums over the outputs.
+    shared = tree | {
+        name: tree[name] / np.float32(width) for name in ("loss_changes", "sum_hessian")
+    }
+    for output in range(width):
+        conditions = np.where(is_leaf, values[:, output], tree["split_conditions"])
+        yield shared | {"split_conditions": conditions, "base_weights": weights[:, output]}

@@ -1,0 +1,106 @@
+"""From a parsed file to a model."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from xgb_numba.booster.files.columns import Columns, n_parallel_trees, read_columns
+from xgb_numba.booster.files.fields import MAX_OUTPUTS, get, get_count, get_list, invalid, require
+from xgb_numba.booster.files.labels import read_labels
+from xgb_numba.booster.files.objective import as_parameter, read_numbers, read_objective
+from xgb_numba.booster.files.read_forest import read_forest
+from xgb_numba.booster.model import Model
+from xgb_numba.data.schema import MAX_CATEGORIES, MAX_FEATURES, Kind, Schema
+from xgb_numba.objectives.links import link_of
+from xgb_numba.tree.nodes import Forest
+
+_KINDS: dict[str, Kind] = {
+    "float": "float",
+    "q": "float",
+    "int": "int",
+    "i": "bool",
+    "c": "category",
+}
+
+
+def read_model(document: Any) -> Model:
+    require(isinstance(document, dict), "it is not an object")
+    # A snapshot, as in XGBoost's pickles and checkpoints, holds the model beside its settings.
+    learner = get(get(document, "Model", dict, document), "learner", dict)
+    params = read_objective(get(learner, "objective", dict))
+    settings = get(learner, "learner_model_param", dict)
+    if get_count(settings, "num_class", MAX_OUTPUTS, "0") > 1:
+        raise ValueError("Cannot load a classification model: only regression is supported.")
+    n_outputs = get_count(settings, "num_target", MAX_OUTPUTS, "1")
+    require(n_outputs > 0, "it has no outputs")
+    n_features = get_count(settings, "num_feature", MAX_FEATURES)
+    attributes = get(learner, "attributes", dict, {})
+    require(all(isinstance(text, str) for text in attributes.values()), "attributes must be text")
+    columns = read_columns(get(learner, "gradient_booster", dict), n_outputs)
+    return _read_xgboost_model(learner, columns, params, attributes, n_features, n_outputs)
+
+
+def _read_xgboost_model(
+    learner: dict[str, Any],
+    columns: Columns,
+    params: dict[str, Any],
+    attributes: dict[str, str],
+    n_features: int,
+    n_outputs: int,
+) -> Model:
+    booster = learner["gradient_booster"]
+    block = booster.get("gbtree", booster)["model"]
+    scores = read_numbers(learner["learner_model_param"], "base_score")
+    require(len(scores) in (1, n_outputs), "'base_score' must have an entry for each output")
+    params = params | {"base_score": as_parameter(scores)}
+    if n_parallel_trees(block) > 1:
+        params["num_parallel_tree"] = n_parallel_trees(block)
+    forest = read_forest(columns)
+    if "best_iteration" in attributes and forest.n_rounds > 0:
+        get_count(attributes, "best_iteration", forest.n_rounds - 1)
+    return Model(
+        forest=forest,
+        schema=_read_schema(learner, read_labels(block, n_features), forest, n_features),
+        intercept=link_of(params["objective"]).to_margin(
+            np.resize(scores, n_outputs).astype(float)
+        ),
+        params=params,
+        missing=_read_missing(attributes.get("scikit_learn", "{}")),
+        absent_is_missing=True,
+        attributes={name: text for name, text in attributes.items() if name != "scikit_learn"},
+    )
+
+
+def _read_schema(
+    learner: dict[str, Any], labels: dict[int, tuple[Any, ...]], forest: Forest, n_features: int
+) -> Schema:
+    types = get_list(learner, "feature_types", str, [])
+    require(len(types) in (0, n_features), "there must be a type for each feature")
+    require(_KINDS.keys() >= set(types), "a feature has an unknown type")
+    kinds = [_KINDS[name] for name in types]
+    categorical = [feature for feature, kind in enumerate(kinds) if kind == "category"]
+    if not types:
+        in_sets = np.unique(forest.nodes["feature"][forest.nodes["set_words"] > 0]).tolist()
+        categorical = sorted({*labels, *(feature for feature in in_sets if feature < n_features)})
+        kinds = [_KINDS["float"]] * n_features
+        for feature in categorical:
+            kinds[feature] = "category"
+    # Without labels the file does not say how many codes there were, and XGBoost accepts any.
+    counts = dict.fromkeys(categorical, MAX_CATEGORIES)
+    counts.update({feature: len(own) for feature, own in labels.items()})
+    names = tuple(get_list(learner, "feature_names", str, [])) or None
+    return Schema(tuple(kinds), names, counts, labels)
+
+
+def _read_missing(estimator: str) -> float:
+    """From what XGBoost's estimator stored of itself, which until 2.0 included `missing`."""
+    try:
+        stored = json.loads(estimator)
+        role, missing = stored.get("_estimator_type", "regressor"), stored.get("missing")
+        missing = np.nan if missing is None else float(missing)
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise invalid("the 'scikit_learn' attribute is malformed") from None
+    if role != "regressor":
+        raise ValueError(f"Cannot load the model of a {role}: only regression is supported.")
+    return missing
