@@ -7,20 +7,21 @@ import numpy as np
 from xgb_numba.data.schema import Schema
 from xgb_numba.data.table import Table
 from xgb_numba.data.values import float_dtype, is_code, mark_missing, missing_marker
-from xgb_numba.runtime.buffers import Floats, Ints
-from xgb_numba.runtime.compile import kernel
 
-# The rows of a tile stay in the L1 cache while each of their features is copied out.
-TILE_ROWS = 128
-# NumPy needs longer tiles to cover the cost of a call.
-NUMPY_TILE_CELLS = 2**16
-# With fewer cells, the kernel saves less time than it takes to load.
-KERNEL_MIN_CELLS = 2**21
+# Rows are transposed a tile at a time, so that each is read from memory once. That is within a
+# fifth of a compiled loop's time, and NumPy releases the GIL while it copies.
+TILE_CELLS = 2**16
+MIN_TILE_ROWS = 512
 
 
 class ArrayTable(Table):
     def __init__(
-        self, values: np.ndarray, schema: Schema, missing: Any, mask: np.ndarray | None = None
+        self,
+        values: np.ndarray,
+        schema: Schema,
+        missing: Any,
+        mask: np.ndarray | None = None,
+        has_valid_codes: bool = False,
     ) -> None:
         self.values = values
         self.schema = schema
@@ -30,8 +31,9 @@ class ArrayTable(Table):
         stored, flags = values.dtype, values.flags
         self.dtype = dtype = float_dtype(stored)
         self._marker = marker = missing_marker(missing, stored)
-        self._is_native = native = flags.c_contiguous and flags.aligned and stored == dtype
-        self.is_view = native and marker is None and mask is None and not schema.n_categories
+        native = flags.c_contiguous and flags.aligned and stored == dtype
+        self._checks_codes = checks = not has_valid_codes and bool(schema.n_categories)
+        self.is_view = native and marker is None and mask is None and not checks
 
     def block(self, start: int, stop: int, features: np.ndarray | None = None) -> np.ndarray:
         rows = self.values[start:stop]
@@ -45,17 +47,16 @@ class ArrayTable(Table):
         return block
 
     def columns(self, features: np.ndarray) -> np.ndarray:
-        features = np.arange(self.schema.n_features)[features]
+        features = np.asarray(features, np.intp)
         out = np.empty((len(features), self.n_rows), self.dtype)
         if _by_column(self.values):
             for column, feature in zip(out, features, strict=True):
                 column[:] = self.values[:, feature]
-        elif self._is_native and self.values.size >= KERNEL_MIN_CELLS:
-            transpose(self.values, self.n_rows, self.schema.n_features, features, out)
         else:
-            step = max(TILE_ROWS, NUMPY_TILE_CELLS // self.schema.n_features)
+            chosen = _as_slice(features)
+            step = max(MIN_TILE_ROWS, TILE_CELLS // max(len(features), 1))
             for start in range(0, self.n_rows, step):
-                out[:, start : start + step] = self.values[start : start + step].T[features]
+                out[:, start : start + step] = self.values[start : start + step, chosen].T
         self._clean(out.T, slice(None), features)
         return out
 
@@ -68,7 +69,7 @@ class ArrayTable(Table):
         mark_missing(block.T if _by_column(block) else block, self._marker)
         if self.mask is not None:
             block[self.mask[rows, slice(None) if features is None else features]] = np.nan
-        if self.schema.n_categories:
+        if self._checks_codes:
             counts = self.schema.code_limits[slice(None) if features is None else features]
             coded = np.flatnonzero(counts >= 0)
             codes = block[:, coded]
@@ -79,12 +80,8 @@ def _by_column(values: np.ndarray) -> bool:
     return abs(values.strides[0]) <= abs(values.strides[1])
 
 
-@kernel
-def transpose(values: Floats, n_rows: int, width: int, features: Ints, out: Floats) -> None:
-    for start in range(0, n_rows, TILE_ROWS):
-        size = min(TILE_ROWS, n_rows - start)
-        for position in range(len(features)):
-            source = values[start * width + features[position] :]
-            target = out[position * n_rows + start :]
-            for row in range(size):
-                target[row] = source[row * width]
+def _as_slice(features: np.ndarray) -> np.ndarray | slice:
+    """Adjacent features as a slice, which indexes without a copy."""
+    if len(features) and (np.diff(features) == 1).all():
+        return slice(features[0], features[-1] + 1)
+    return features

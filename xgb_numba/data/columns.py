@@ -93,18 +93,17 @@ def recoded(codes: Any, new_codes: Any, n_categories: int) -> np.ndarray:
     return lookup[codes]
 
 
-def text_column(codes: np.ndarray, labels: list[str]) -> Column:
-    """A column from factorised text. Sorting makes its codes independent of row order."""
-    order = sorted(range(len(labels)), key=labels.__getitem__)
-    codes = recoded(codes, np.argsort(order), len(labels))
-    return Column("category", codes, [labels[position] for position in order])
+def plain_labels(labels: Any) -> list[Any]:
+    """Labels as a model file can hold them. Intervals, dates and the like go by their text."""
+    return list(map(_plain_label, labels.tolist() if hasattr(labels, "tolist") else labels))
 
 
-def plain_label(label: Any) -> Any:
-    """A label as a model file can hold it. Intervals, dates and the like go by their text."""
+def _plain_label(label: Any) -> Any:
+    if type(label) in (str, int, float, bool):
+        return label
     if isinstance(label, np.number | np.bool_):
         return label.item()
-    return label if type(label) in (str, int, float, bool) else str(label)
+    return str.__str__(label) if isinstance(label, str) else str(label)
 
 
 def numpy_column(values: np.ndarray, name: str) -> Column:
@@ -120,7 +119,7 @@ def numpy_column(values: np.ndarray, name: str) -> Column:
 def object_column(items: list[Any], name: str) -> Column:
     """A column from Python objects, which must all be of one family, nulls aside."""
     types = set(map(type, items))
-    if not types <= {str, int, bool, type(None)}:
+    if not (types <= {str, type(None)} or types <= {float, int, bool, type(None)}):
         items = _nulls_as_none(items)
         types = set(map(type, items))
     types.discard(type(None))
@@ -134,7 +133,7 @@ def object_column(items: list[Any], name: str) -> Column:
         labels = list(set(items) - {None})
         positions: dict[Any, int] = {label: code for code, label in enumerate(labels)} | {None: -1}
         codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
-        return text_column(codes, list(map(str.__str__, labels)))
+        return Column("category", codes, labels)
     if all_are(datetime.date, np.datetime64):
         return Column("instant", np.array(list(map(_seconds, items))))
     if all_are(datetime.timedelta, np.timedelta64) or all_are(datetime.time):

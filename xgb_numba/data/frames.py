@@ -47,12 +47,14 @@ class Frame:
     names: tuple[str, ...] | None
     # From a column's position, and its name for use in errors.
     column: Callable[[int, str], Column]
-    # The first row as Python objects, where the library has a quick way to it.
+    # The first row as Python objects. None stands for a cell that must be read as a column.
     first_row: Callable[[], Any] | None = None
 
 
 def open_frame(X: Any) -> Frame | None:
     """`X` as a frame, or None if it is not one."""
+    if isinstance(X, nw.DataFrame | nw.LazyFrame):
+        X = X.to_native()
     if libraries.is_pandas_dataframe(X):
         return _pandas_frame(X)
     if libraries.is_polars_dataframe(X):
@@ -66,20 +68,28 @@ def open_frame(X: Any) -> Frame | None:
     if isinstance(other, nw.LazyFrame):
         raise TypeError(f"A lazy frame ({type(X).__name__}) must be collected first.")
     if isinstance(other, nw.DataFrame):
-        return open_frame(other.to_native()) if other is X else _arrow_frame(other.to_arrow())
+        return _arrow_frame(other.to_arrow())
     return None
 
 
 def series_column(series: Any, name: str) -> Column | None:
     """A pandas, polars or pyarrow series as a column, or None if it is none of them."""
+    if isinstance(series, nw.Series | nw.DataFrame):
+        series = series.to_native()
+    if libraries.is_pandas_series(series):
+        from xgb_numba.data.from_pandas import pandas_column
+
+        return pandas_column(series.array, name)
+    if libraries.is_polars_series(series):
+        from xgb_numba.data.from_polars import polars_column
+
+        return polars_column(series, name)
     pyarrow = libraries.get_pyarrow()
-    if libraries.is_pandas_series(series) or libraries.is_polars_series(series):
-        frame = open_frame(series.to_frame())
-    elif pyarrow is not None and isinstance(series, pyarrow.Array | pyarrow.ChunkedArray):
-        frame = _arrow_frame(pyarrow.table({name: series}))
-    else:
-        frame = None
-    return None if frame is None else frame.column(0, name)
+    if pyarrow is not None and isinstance(series, pyarrow.Array | pyarrow.ChunkedArray):
+        from xgb_numba.data.from_arrow import arrow_column
+
+        return arrow_column(series, name)
+    return None
 
 
 def array_frame(
@@ -105,7 +115,7 @@ def array_frame(
 
 
 def _pandas_frame(X: Any) -> Frame:
-    from xgb_numba.data.from_pandas import pandas_column
+    from xgb_numba.data.from_pandas import first_cell, pandas_column
 
     names = X.columns.tolist()
     if X.columns.nlevels > 1:
@@ -113,7 +123,10 @@ def _pandas_frame(X: Any) -> Frame:
     # The public ways to a column build a Series, which costs ten times as much as the rest.
     array = X._get_column_array
     return Frame(
-        X.shape, tuple(map(str, names)), lambda position, name: pandas_column(array(position), name)
+        X.shape,
+        tuple(map(str, names)),
+        lambda position, name: pandas_column(array(position), name),
+        lambda: [first_cell(array(position)) for position in range(len(names))],
     )
 
 
@@ -129,10 +142,11 @@ def _polars_frame(X: Any) -> Frame:
 
 
 def _arrow_frame(X: Any) -> Frame:
-    from xgb_numba.data.from_arrow import arrow_column
+    from xgb_numba.data.from_arrow import arrow_column, first_cell
 
     return Frame(
         X.shape,
         tuple(X.schema.names),
         lambda position, name: arrow_column(X.column(position), name),
+        lambda: list(map(first_cell, X.columns)),
     )

@@ -9,20 +9,22 @@ from xgb_numba.data.columns import (
     blank_column,
     code_dtype,
     recoded,
-    text_column,
     unsupported,
 )
 from xgb_numba.data.values import FLOAT64, KINDS
 
 _types = pa.types
+_NUMPY_DTYPES = {
+    pa.from_numpy_dtype(np.dtype(code)).id: np.dtype(code)
+    for code in np.typecodes["AllInteger"] + "efd"
+}
 
 
 def arrow_column(array: pa.Array | pa.ChunkedArray, name: str) -> Column:
     if isinstance(array, pa.Array):
         array = pa.chunked_array([array])
     type_ = array.type
-    if _types.is_floating(type_) or _types.is_integer(type_):
-        dtype = np.dtype(str(type_).replace("halffloat", "half").replace("float", "single"))
+    if (dtype := _NUMPY_DTYPES.get(type_.id)) is not None:
         if array.num_chunks == 1 and array.null_count == 0:
             return Column(KINDS[dtype.kind], _to_numpy(array))
         return Column(KINDS[dtype.kind], Converted(array, _to_numpy, dtype))
@@ -43,8 +45,13 @@ def arrow_column(array: pa.Array | pa.ChunkedArray, name: str) -> Column:
         return blank_column(len(array))
     if _types.is_string(type_) or _types.is_large_string(type_) or _types.is_string_view(type_):
         encoded = array.dictionary_encode().combine_chunks()
-        return text_column(_codes(encoded), encoded.dictionary.to_pylist())
+        return Column("category", _codes(encoded), encoded.dictionary.to_pylist())
     raise unsupported(name, type_)
+
+
+def first_cell(array: pa.ChunkedArray) -> object:
+    """The first value as a Python object, or None for a time, which might not fit in one."""
+    return None if _types.is_temporal(array.type) else array[0].as_py()
 
 
 def _dictionary_column(array: pa.ChunkedArray) -> Column:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xgb_numba.data.columns import Column, Converted, numpy_column, text_column
+from xgb_numba.data.columns import Column, Converted, numpy_column
 from xgb_numba.data.values import KINDS, float_dtype
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -39,9 +39,21 @@ def pandas_column(array: Any, name: str) -> Column:
     return pandas_column(np.asarray(array), name)
 
 
+def first_cell(array: Any) -> object:
+    """The first value as a Python object, or None if there is no quick way to it."""
+    if type(array) is np.ndarray:
+        return array.item(0) if array.dtype.kind in "fiubO" else None
+    if type(array) is pd.Categorical:
+        code = array.codes.item(0)
+        cell = None if code < 0 else array.dtype.categories.array[code]
+    else:
+        cell = array[0]
+    return cell.item() if isinstance(cell, np.number | np.bool_) else cell
+
+
 def _text_column(array: Any) -> Column:
     codes, labels = pd.factorize(array)
-    return text_column(codes, labels.tolist())
+    return Column("category", codes, labels)
 
 
 def _unmasked(array: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from xgb_numba.data.columns import (
     blank_column,
     code_dtype,
     object_column,
-    text_column,
+    recoded,
     unsupported,
 )
 from xgb_numba.data.values import FLOAT64, KINDS
@@ -24,7 +24,7 @@ _NUMPY_DTYPES = {
 
 def polars_column(series: pl.Series, name: str) -> Column:
     type_ = series.dtype
-    family = type(type_)
+    family = type_.base_type()
     if family in _NUMPY_DTYPES:
         dtype = _NUMPY_DTYPES[family]
         if series.n_chunks() == 1 and not series.has_nulls():
@@ -32,7 +32,8 @@ def polars_column(series: pl.Series, name: str) -> Column:
         return Column(KINDS[dtype.kind], Converted(series, pl.Series.to_numpy, dtype))
     if family is pl.Enum:
         labels = type_.categories.to_list()
-        return Column("category", _codes(series, len(labels)), labels, is_declared=True)
+        codes = _codes(series).astype(code_dtype(len(labels)))
+        return Column("category", codes, labels, is_declared=True)
     if family is pl.Boolean:
         return Column("bool", Converted(series, _floats, np.dtype(bool)))
     if type_.is_integer():
@@ -48,21 +49,29 @@ def polars_column(series: pl.Series, name: str) -> Column:
         return Column("duration", Converted(series, _since_midnight, FLOAT64))
     if series.null_count() == len(series):
         return blank_column(len(series))
-    if family in (pl.String, pl.Categorical):
-        distinct = series.unique().drop_nulls().cast(pl.String)
-        return text_column(
-            _codes(series.cast(pl.Enum(distinct)), len(distinct)), distinct.to_list()
-        )
+    if family is pl.Categorical:
+        return _categorical_column(series)
+    if family is pl.String:
+        labels = series.unique().drop_nulls()
+        return Column("category", _codes(series.cast(pl.Enum(labels))), labels.to_list())
     if family is pl.Object:
         return object_column(series.to_list(), name)
     raise unsupported(name, type_)
 
 
-def _codes(series: pl.Series, n_categories: int) -> np.ndarray:
+def _codes(series: pl.Series) -> np.ndarray:
     codes = series.to_physical()
-    if codes.has_nulls():
-        codes = codes.cast(pl.Int32).fill_null(-1)
-    return codes.to_numpy().astype(code_dtype(n_categories))
+    return (codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes).to_numpy()
+
+
+def _categorical_column(series: pl.Series) -> Column:
+    # The codes index a pool of strings that other columns share, so only those in use count.
+    pooled = _codes(series)
+    example_rows = np.full(int(pooled.max()) + 2, -1)
+    example_rows[pooled] = np.arange(len(pooled))
+    in_use = example_rows[:-1] >= 0
+    labels = series.gather(example_rows[:-1][in_use]).to_list()
+    return Column("category", recoded(pooled, in_use.cumsum() - 1, len(labels)), labels)
 
 
 def _floats(series: pl.Series) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.data.columns import Column, blank_column, plain_label
+from xgb_numba.data.columns import Column, blank_column, plain_labels, recoded
 from xgb_numba.data.frames import Frame, FrameTable
 from xgb_numba.data.matching import check_distinct, codes_column, labels_as_numbers, with_missing
 from xgb_numba.data.schema import NUMERIC_KINDS, Kind, Schema, check_category_count
@@ -81,7 +81,7 @@ def training_frame(
         if kinds is not None:
             column = _as_declared(column, kinds[feature], name, missing)
         if column.labels is not None:
-            labels[feature] = _training_labels(column.labels, name, enable_categorical)
+            column, labels[feature] = _labelled(column, name, enable_categorical)
             n_categories[feature] = len(labels[feature])
         elif column.kind == "category":
             values = replace(column, kind="float").floats()
@@ -120,13 +120,23 @@ def _as_declared(column: Column, kind: Kind, name: str, missing: Any) -> Column:
     return replace(with_missing(numeric, missing), kind=kind)
 
 
-def _training_labels(labels: Any, name: str, enable_categorical: bool) -> tuple[Any, ...]:
+def _labelled(
+    column: Column, name: str, enable_categorical: bool
+) -> tuple[Column, tuple[Any, ...]]:
+    """A column with its final codes, and their labels."""
+    assert column.labels is not None
     if not enable_categorical:
         raise ValueError(
             f"Column {name!r} holds text or categories, which need enable_categorical=True."
         )
-    check_category_count(len(labels), name)
-    plain = tuple(map(plain_label, labels))
-    if len(set(plain)) < len(plain):
+    check_category_count(len(column.labels), name)
+    labels = plain_labels(column.labels)
+    if len(set(labels)) < len(labels):
         raise ValueError(f"Column {name!r} has distinct categories that are written alike.")
-    return plain
+    codes = column.values
+    if not column.is_declared:
+        # Sorting makes the codes independent of the order of the rows.
+        order = sorted(range(len(labels)), key=labels.__getitem__)
+        codes = recoded(codes, np.argsort(order), len(labels))
+        labels = [labels[code] for code in order]
+    return Column("category", codes, labels, column.is_declared), tuple(labels)

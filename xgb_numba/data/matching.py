@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.data.columns import Column, blank_column, code_dtype, plain_label, recoded
-from xgb_numba.data.schema import CONTENTS, NUMERIC_KINDS, Schema, label_types
+from xgb_numba.data.columns import Column, blank_column, code_dtype, plain_labels, recoded
+from xgb_numba.data.schema import CONTENTS, NUMERIC_KINDS, Schema, label_contents, label_types
 from xgb_numba.data.table import Table
 from xgb_numba.data.values import is_code, missing_marker
 
@@ -77,7 +77,7 @@ def labels_as_numbers(column: Column) -> Column | None:
     """The labels of a column's rows as a numeric column, or None if some are text."""
     if column.labels is None:
         return None
-    labels = list(map(plain_label, column.labels))
+    labels = plain_labels(column.labels)
     if "text" in label_types(labels):
         return None
     return Column("float", np.array([*labels, np.nan], np.float64)[column.values[:]])
@@ -113,8 +113,7 @@ def match_column(column: Column, schema: Schema, feature: int, missing: Any, bar
         return blank_column(len(column.values))
     if column.labels is None:
         raise _conflict(CONTENTS[column.kind], schema, feature)
-    contents = " and ".join(sorted(label_types(map(plain_label, column.labels))))
-    raise _conflict(contents, schema, feature)
+    raise _conflict(label_contents(label_types(plain_labels(column.labels))), schema, feature)
 
 
 def _conflict(contents: str, schema: Schema, feature: int) -> ValueError:
@@ -143,7 +142,7 @@ def _by_label(column: Column, schema: Schema, feature: int) -> Column | None:
             # With fewer rows than labels, looking up each row is the shorter job.
             labels = [labels[code] if code >= 0 else np.nan for code in codes[:].tolist()]
             codes = np.arange(len(labels))
-    labels = [plain_label(label) for label in labels]
+    labels = plain_labels(labels)
     types = label_types(label for label in labels if label == label)
     if types and types.isdisjoint(schema.label_types[feature]):
         return None

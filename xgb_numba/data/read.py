@@ -1,6 +1,6 @@
 """From whatever the user passes as X to a `Table`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -142,7 +142,9 @@ def _frame_like(
     return FrameTable(list(map(matched, range(len(positions)))), schema, frame.shape[0])
 
 
-def _row_like(cells: Any, positions: Sequence[int], schema: Schema, matched: Any) -> Table:
+def _row_like(
+    cells: Any, positions: Sequence[int], schema: Schema, matched: Callable[[int], Column]
+) -> Table:
     """One row from Python objects. Only a cell that is not a plain match is read as a column."""
     row = []
     for feature, (position, kind) in enumerate(zip(positions, schema.kinds, strict=True)):
@@ -153,7 +155,7 @@ def _row_like(cells: Any, positions: Sequence[int], schema: Schema, matched: Any
             row.append(schema.codes[feature][cell])
         else:
             row.append(matched(feature).floats()[0])
-    return ArrayTable(np.array([row], np.float64), schema, np.nan)
+    return ArrayTable(np.array([row], np.float64), schema, np.nan, has_valid_codes=True)
 
 
 def _objects_like(array: np.ndarray, schema: Schema, missing: Any) -> Table:
@@ -171,9 +173,9 @@ def _table_like(table: Table, schema: Schema, absent_is_missing: bool, by_name: 
     """A table under another schema. It keeps its own idea of which values are missing."""
     own = table.schema
     if isinstance(table, SparseTable):
-        absent_is_missing = absent_is_missing or bool(np.isnan(table.fill))
-        if absent_is_missing:
-            table = SparseTable(table.matrix, own, np.nan) if table.fill == 0 else table
+        if absent_is_missing and table.fill == 0:
+            table = SparseTable(table.matrix, own, np.nan)
+        absent_is_missing = table.fill != 0
     if own is schema or own == schema:
         return table
     positions = find_columns(own.names if by_name else None, own.n_features, schema)

@@ -78,7 +78,7 @@ class Schema:
     def contents(self, feature: int) -> str:
         """What a column holds, in the words of an error message."""
         if feature in self.labels:
-            return " and ".join(sorted(self.label_types[feature])) + " as categories"
+            return label_contents(self.label_types[feature])
         return CONTENTS[self.kinds[feature]]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -101,10 +101,14 @@ def label_types(labels: Iterable[Any]) -> frozenset[str]:
     return frozenset("text" if issubclass(type_, str) else "numbers" for type_ in types)
 
 
-def check_category_count(count: float, name: str) -> None:
+def label_contents(types: frozenset[str]) -> str:
+    return "text" if "text" in types else "numbered categories"
+
+
+def check_category_count(count: int, name: str) -> None:
     if count > MAX_CATEGORIES:
         raise ValueError(
-            f"Column {name!r} has {count:,.0f} categories; the limit is {MAX_CATEGORIES:,}."
+            f"Column {name!r} has {count:,} categories; the limit is {MAX_CATEGORIES:,}."
         )
 
 

@@ -67,7 +67,7 @@ def _floats(source: Any, name: str) -> np.ndarray:
     refuse_complex(array.dtype, name)
     if KINDS.get(array.dtype.kind) not in NUMERIC_KINDS:
         array = _column_floats(numpy_column(array.ravel(), name), name).reshape(array.shape)
-    if np.ma.is_masked(source):
+    if isinstance(source, np.ma.MaskedArray):
         array = np.where(source.mask, np.nan, array)
     return np.require(array, np.float64, ["C", "A"])
 

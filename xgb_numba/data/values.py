@@ -37,7 +37,7 @@ def missing_marker(missing: Any, dtype: np.dtype) -> float | None:
     except (TypeError, ValueError):
         raise TypeError(f"missing must be a number, not {missing!r}.") from None
     if dtype.kind != "f":
-        return marker if marker.is_integer() else None
+        return marker if marker.is_integer() and abs(marker) <= 2**64 else None
     with np.errstate(over="ignore"):
         stored = float(dtype.type(marker))
     out_of_range = stored != marker and (stored == 0 or math.isinf(stored))
@@ -46,8 +46,7 @@ def missing_marker(missing: Any, dtype: np.dtype) -> float | None:
 
 def mark_missing(values: np.ndarray, marker: float | None) -> None:
     if marker is not None:
-        with np.errstate(over="ignore"):
-            np.putmask(values, values == marker, np.nan)
+        np.putmask(values, values == marker, np.nan)
 
 
 def is_code(values: np.ndarray, n_categories: Any) -> np.ndarray:
