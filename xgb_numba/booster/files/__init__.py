@@ -1,30 +1,75 @@
 """Model files: XGBoost's JSON and UBJSON. `docs/model-files.md` describes the format."""
 
-import json
 import os
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
 
-from xgb_numba.booster.files import ubjson
+from xgb_numba.booster.files import json_text, ubjson
 from xgb_numba.booster.files.checks import check_model
 from xgb_numba.booster.files.fields import MAX_BYTES, require
 from xgb_numba.booster.files.read_model import read_model
+from xgb_numba.booster.files.write_model import warn_of_float32_losses, write_model
 from xgb_numba.booster.model import Model
+from xgb_numba.runtime.files import write_atomically
+
+_JSON_START = re.compile(rb'\s*\{\s*"')
+
+
+def encode(model: Model, format: str, *, warn: bool = True) -> bytes:
+    """The bytes of a "json" or "ubj" file. With `warn`, says what XGBoost would misread."""
+    if format not in ("json", "ubj"):
+        raise ValueError(f"The format must be 'json' or 'ubj', not {format!r}.")
+    if warn:
+        warn_of_float32_losses(model)
+    if format == "json":
+        contents = json_text.dumps(write_model(model, json_text.floats))
+    else:
+        contents = ubjson.dumps(write_model(model, np.asarray))
+    # A file that could not be loaded must not replace one that can.
+    _check_size(len(contents))
+    return contents
 
 
 def decode(data: bytes | bytearray | memoryview) -> Model:
     """The model in a file's bytes. Raises ValueError unless it is whole and consistent."""
-    view = memoryview(data)
-    require(view.nbytes <= MAX_BYTES, f"it is larger than {MAX_BYTES} bytes")
-    contents = data if isinstance(data, bytes) else view.tobytes()
-    document = json.loads(contents) if re.match(rb'\s*\{\s*"', contents) else ubjson.loads(contents)
+    _check_size(memoryview(data).nbytes)
+    contents = bytes(data)
+    if _JSON_START.match(contents):
+        document = json_text.loads(contents)
+    elif contents.startswith(b"{"):
+        document = ubjson.loads(contents)
+    else:
+        raise ValueError(
+            "Not a model file in JSON or UBJSON. If it is in XGBoost's legacy binary format,"
+            " load it in XGBoost 3.0 or earlier and save it under a name that ends in '.json'."
+        )
+    # The numbers are not yet known to be finite.
     with np.errstate(all="ignore"):
         model = read_model(document)
-        check_model(model)
+    check_model(model)
     return model
 
 
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """As JSON if the name ends in ".json", and otherwise as UBJSON."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".json", ".ubj"):
+        warnings.warn(
+            f"Saving {os.fspath(path)!r} as UBJSON. End the name in '.ubj' or '.json' to choose.",
+            stacklevel=3,
+        )
+    write_atomically(path, encode(model, "json" if suffix == ".json" else "ubj"))
+
+
 def load(path: str | os.PathLike[str]) -> Model:
-    return decode(Path(path).expanduser().read_bytes())
+    """The contents decide the encoding, whatever the name."""
+    source = Path(path).expanduser()
+    _check_size(source.stat().st_size)
+    return decode(source.read_bytes())
+
+
+def _check_size(n_bytes: int) -> None:
+    require(n_bytes <= MAX_BYTES, f"it is larger than {MAX_BYTES} bytes")

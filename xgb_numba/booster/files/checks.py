@@ -43,8 +43,8 @@ def _check_schema(schema: Schema) -> None:
     )
     for feature, labels in schema.labels.items():
         require(
-            len(labels) == schema.n_categories.get(feature),
-            f"feature {feature} must have a label for each category",
+            len(labels) == len(set(labels)) == schema.n_categories.get(feature),
+            f"feature {feature} must have a distinct label for each category",
         )
 
 

@@ -65,7 +65,9 @@ def read_columns(booster: dict[str, Any], n_outputs: int) -> Columns:
 
     outputs = get_array(model, "tree_info", np.int64)
     require(len(outputs) == len(stored), "'tree_info' must have an entry for each tree")
-    scales = get_array(model, "weight_drop", np.float32, booster.get("weight_drop", []))
+    scales = get_array(
+        booster if "weight_drop" in booster else model, "weight_drop", np.float32, []
+    )
     require(len(scales) in (0, len(stored)), "'weight_drop' must have an entry for each tree")
     scales = scales if len(scales) else np.ones(len(stored))
 

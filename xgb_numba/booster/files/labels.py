@@ -1,5 +1,6 @@
 """The "cats" block, in which XGBoost 3.1 and later keep the labels of categories."""
 
+import warnings
 from itertools import pairwise
 from typing import Any
 
@@ -22,20 +23,35 @@ _INT64 = 15
 _SIGNED_ORDER = bytes(byte ^ 0x80 for byte in range(256))
 
 
-def read_labels(model: dict[str, Any], n_features: int) -> dict[int, tuple[Any, ...]]:
+def read_labels(
+    model: dict[str, Any], n_features: int, version: list[int]
+) -> dict[int, tuple[Any, ...]]:
     entries = get_list(get(model, "cats", dict, {}), "enc", dict, [])
     require(len(entries) in (0, n_features), "'enc' must have an entry for each feature")
-    found = {feature: _read_entry(entry) for feature, entry in enumerate(entries)}
-    require(all(len(set(own)) == len(own) for own in found.values()), "category labels repeat")
+    found: dict[int, tuple[Any, ...]] = {}
+    for feature, entry in enumerate(entries):
+        values = get_array(entry, "values", np.int64)
+        if "offsets" not in entry:
+            found[feature] = _read_integers(entry, values)
+        elif version < [3, 4] and (values < 0).any():
+            # Those releases measured labels in characters and then cut their bytes to that length.
+            warnings.warn(
+                f"XGBoost before 3.4 garbled the non-ASCII category labels of feature {feature}."
+                " Its codes will be used as they are, so declare its categories as in training.",
+                stacklevel=2,
+            )
+        else:
+            found[feature] = _read_strings(entry, values)
     return {feature: labels for feature, labels in found.items() if labels}
 
 
-def _read_entry(entry: dict[str, Any]) -> tuple[Any, ...]:
-    values = get_array(entry, "values", np.int64)
-    if "offsets" not in entry:
-        require(get(entry, "type", int) in _INTEGER_TYPES, "category labels have an unknown type")
-        # Unsigned labels are stored as the signed numbers with the same bits.
-        return tuple(values.astype(_INTEGER_TYPES[entry["type"]]).tolist())
+def _read_integers(entry: dict[str, Any], values: np.ndarray) -> tuple[int, ...]:
+    require(get(entry, "type", int) in _INTEGER_TYPES, "category labels have an unknown type")
+    # Unsigned labels are stored as the signed numbers with the same bits.
+    return tuple(values.astype(_INTEGER_TYPES[entry["type"]]).tolist())
+
+
+def _read_strings(entry: dict[str, Any], values: np.ndarray) -> tuple[str, ...]:
     starts = get_array(entry, "offsets", np.int64)
     if len(starts) == 0:
         return ()
@@ -53,7 +69,7 @@ def write_labels(schema: Schema) -> dict[str, Any]:
     has_labels = any(order for _, order in written.values())
     blank = _write_entry(())
     features = [written.get(index, blank) for index in range(schema.n_features * has_labels)]
-    segments = offsets([len(order) for _, order in features]) if has_labels else []
+    segments = offsets([len(order) for _, order in features]).tolist() if has_labels else []
     return {
         "enc": [entry for entry, _ in features],
         "feature_segments": np.array(segments, np.int32),

@@ -85,9 +85,7 @@ def _pack_sets(columns: Columns, fields: dict[str, np.ndarray]) -> tuple[np.ndar
     require(in_bounds, "a set lies outside 'categories'")
     require(sizes.sum() <= len(arrays["categories"]), "sets overlap in 'categories'")
     codes = arrays["categories"][spans(segments + columns.category_starts[tree], sizes)]
-    require(
-        (codes >= 0) & (codes < MAX_CATEGORIES), f"category codes must be below {MAX_CATEGORIES}"
-    )
+    require((codes >= 0) & (codes <= MAX_CATEGORIES), f"a category code is over {MAX_CATEGORIES}")
 
     owner = np.repeat(np.arange(len(node)), sizes)
     n_words = np.ones(len(node), np.int32)

@@ -5,8 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from xgb_numba.booster.files import extras
 from xgb_numba.booster.files.columns import Columns, n_parallel_trees, read_columns
-from xgb_numba.booster.files.fields import MAX_OUTPUTS, get, get_count, get_list, invalid, require
+from xgb_numba.booster.files.fields import (
+    MAX_OUTPUTS,
+    get,
+    get_array,
+    get_count,
+    get_list,
+    invalid,
+    require,
+)
 from xgb_numba.booster.files.labels import read_labels
 from xgb_numba.booster.files.objective import as_parameter, read_numbers, read_objective
 from xgb_numba.booster.files.read_forest import read_forest
@@ -27,7 +36,8 @@ _KINDS: dict[str, Kind] = {
 def read_model(document: Any) -> Model:
     require(isinstance(document, dict), "it is not an object")
     # A snapshot, as in XGBoost's pickles and checkpoints, holds the model beside its settings.
-    learner = get(get(document, "Model", dict, document), "learner", dict)
+    document = get(document, "Model", dict, document)
+    learner = get(document, "learner", dict)
     params = read_objective(get(learner, "objective", dict))
     settings = get(learner, "learner_model_param", dict)
     if get_count(settings, "num_class", MAX_OUTPUTS, "0") > 1:
@@ -38,18 +48,20 @@ def read_model(document: Any) -> Model:
     attributes = get(learner, "attributes", dict, {})
     require(all(isinstance(text, str) for text in attributes.values()), "attributes must be text")
     columns = read_columns(get(learner, "gradient_booster", dict), n_outputs)
-    return _read_xgboost_model(learner, columns, params, attributes, n_features, n_outputs)
+    if extras.has_extras(attributes) and extras.are_current(attributes, learner, columns):
+        return extras.read_extras(attributes, columns, params["objective"], n_features, n_outputs)
+    return _read_xgboost_model(document, columns, params, n_features, n_outputs)
 
 
 def _read_xgboost_model(
-    learner: dict[str, Any],
+    document: dict[str, Any],
     columns: Columns,
     params: dict[str, Any],
-    attributes: dict[str, str],
     n_features: int,
     n_outputs: int,
 ) -> Model:
-    booster = learner["gradient_booster"]
+    learner = document["learner"]
+    booster, attributes = learner["gradient_booster"], learner.get("attributes", {})
     block = booster.get("gbtree", booster)["model"]
     scores = read_numbers(learner["learner_model_param"], "base_score")
     require(len(scores) in (1, n_outputs), "'base_score' must have an entry for each output")
@@ -59,16 +71,18 @@ def _read_xgboost_model(
     forest = read_forest(columns)
     if "best_iteration" in attributes and forest.n_rounds > 0:
         get_count(attributes, "best_iteration", forest.n_rounds - 1)
+    labels = read_labels(block, n_features, get_array(document, "version", np.int64, []).tolist())
+    consumed = ("scikit_learn", *extras.RESERVED)
     return Model(
         forest=forest,
-        schema=_read_schema(learner, read_labels(block, n_features), forest, n_features),
+        schema=_read_schema(learner, labels, forest, n_features),
         intercept=link_of(params["objective"]).to_margin(
             np.resize(scores, n_outputs).astype(float)
         ),
         params=params,
         missing=_read_missing(attributes.get("scikit_learn", "{}")),
         absent_is_missing=True,
-        attributes={name: text for name, text in attributes.items() if name != "scikit_learn"},
+        attributes={name: text for name, text in attributes.items() if name not in consumed},
     )
 
 

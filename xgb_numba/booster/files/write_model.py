@@ -1,0 +1,86 @@
+"""From a model to the document that either encoding stores."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xgb_numba.booster.files import extras
+from xgb_numba.booster.files.labels import write_labels
+from xgb_numba.booster.files.objective import (
+    base_score,
+    objective_name,
+    write_numbers,
+    write_objective,
+)
+from xgb_numba.booster.files.write_forest import forest_columns, tree_blocks
+from xgb_numba.booster.model import Model
+from xgb_numba.tree.nodes import LEAF
+
+# The release of XGBoost whose format this is.
+_XGBOOST_VERSION = [3, 4, 1]
+_TYPES = {"int": "int", "bool": "i", "category": "c"}
+
+
+def write_model(model: Model, floats: Callable[[np.ndarray], Any]) -> dict[str, Any]:
+    schema, forest = model.schema, model.forest
+    columns = forest_columns(forest, schema)
+    scores = base_score(objective_name(model.params["objective"]), model.intercept)
+    is_typed = schema.names is not None or set(schema.kinds) != {"float"}
+    learner: dict[str, Any] = {
+        "feature_names": [extras.legible(name) for name in schema.names or ()],
+        "feature_types": [_TYPES.get(kind, "float") for kind in schema.kinds] if is_typed else [],
+        "learner_model_param": {
+            "base_score": write_numbers(scores),
+            "boost_from_average": str(int(model.params.get("base_score") is None)),
+            "num_class": "0",
+            "num_feature": str(schema.n_features),
+            "num_target": str(model.n_outputs),
+        },
+        "objective": write_objective(model.params),
+    }
+    own = extras.write_extras(model, columns, extras.standard_digest(learner, columns))
+    learner["attributes"] = _user_attributes(model) | own
+    learner["gradient_booster"] = {
+        "name": "gbtree",
+        "model": {
+            "cats": write_labels(schema),
+            "gbtree_model_param": {
+                "num_parallel_tree": str(model.params.get("num_parallel_tree") or 1),
+                "num_trees": str(forest.n_trees),
+            },
+            "iteration_indptr": forest.round_starts.tolist(),
+            "tree_info": forest.outputs.tolist(),
+            "trees": tree_blocks(columns, schema.n_features, floats),
+        },
+    }
+    return {"learner": learner, "version": _XGBOOST_VERSION}
+
+
+def _user_attributes(model: Model) -> dict[str, str]:
+    for name in extras.RESERVED:
+        if name in model.attributes:
+            raise ValueError(f"The attribute name {name!r} is reserved for the model file's use.")
+    return {extras.legible(name): extras.legible(text) for name, text in model.attributes.items()}
+
+
+def warn_of_float32_losses(model: Model) -> None:
+    """Say where a reader of the standard fields alone would predict something else."""
+    nodes = model.forest.nodes
+    inexact = nodes[np.isnan(nodes["threshold32"])]
+    features = inexact["feature"][(inexact["feature"] != LEAF) & (inexact["set_words"] == 0)]
+    losses = []
+    if len(features):
+        names = ", ".join(repr(model.schema.name(index)) for index in np.unique(features).tolist())
+        losses.append(f"cannot tell apart values that the model splits between in {names}")
+    scores = base_score(objective_name(model.params["objective"]), model.intercept)
+    largest = max(np.abs(scores).max(), np.abs(nodes["value"]).max(initial=0))
+    if largest > float(np.finfo(np.float32).max):
+        losses.append(f"cannot hold the model's value {largest:.3g}")
+    if losses:
+        warnings.warn(
+            f"XGBoost would misread this file: it works in float32, which {' and '.join(losses)}."
+            " xgb_numba loads the file exactly.",
+            stacklevel=4,
+        )
