@@ -1,0 +1,35 @@
+"""Files of format version 1 must load in every later release. Never regenerate them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.naive_predict import naive_margins
+from xgb_numba.booster.files import load
+
+MODELS = Path(__file__).with_name("models")
+
+
+@pytest.mark.parametrize("encoding", ["json", "ubj"])
+def test_format_version_1(encoding):
+    model = load(MODELS / f"format-1.{encoding}")
+    expected = json.loads((MODELS / "format-1-expected.json").read_text())
+    assert naive_margins(model, expected["X"]).tolist() == expected["margins"]
+    assert (model.missing, model.absent_is_missing) == (-999, False)
+    assert model.attributes == {"best_iteration": "1", "best_score": "0.25"}
+    assert model.schema.kinds == ("float", "category", "category", "instant")
+    assert model.schema.names == ("a[0]<1", "wörd", "number", "when")
+    assert model.schema.labels == {1: ("z", "é", "a", "中文", "ab"), 2: tuple(range(200, -10, -3))}
+    assert model.schema.time_zones == {3: "Asia/Tokyo"}
+    np.testing.assert_equal(
+        model.params,
+        {
+            "objective": "reg:quantileerror",
+            "quantile_alpha": np.array([0.1, 0.9]),
+            "max_depth": np.int64(4),
+            "monotone_constraints": {"when": 1},
+            "interaction_constraints": ((0, 1), (2, 3)),
+        },
+    )
