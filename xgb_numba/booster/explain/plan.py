@@ -16,8 +16,15 @@ from xgb_numba.tree.nodes import LEAF, Forest
 # 2 * depth for the root or a left child, and one more for a right child.
 SPLIT = np.dtype(
     [
-        ("node", np.int64),  # in the forest's table
-        ("left", np.int64),  # likewise
+        # Copied from the node and its children, so that the walk reads memory in order.
+        ("threshold", np.float64),
+        ("left_value", np.float64),
+        ("right_value", np.float64),
+        ("set_start", np.int64),
+        ("set_words", np.int32),
+        ("default_left", np.uint8),
+        ("left_is_leaf", np.uint8),
+        ("right_is_leaf", np.uint8),
         ("column", np.int32),  # its feature's place among those that the forest uses
         ("slot", np.int32),
         # The slot that the path entered after its last split on this feature; 0 if it has none.
@@ -31,7 +38,6 @@ SPLIT = np.dtype(
 
 
 class Plan(Struct):
-    nodes: Records
     sets: Ints
     set_starts: Ints
     outputs: Ints
@@ -60,6 +66,15 @@ def share_past(split: Any, child_slot: int) -> float:
     return split.earlier_share * (1 - split.left_share if child_slot & 1 else split.left_share)
 
 
+@inline
+def _copy_node(split: Any, node: Any, left: Any, right: Any) -> None:
+    split.threshold, split.default_left = node.threshold, node.default_left
+    split.set_start, split.set_words = node.set_start, node.set_words
+    split.left_is_leaf, split.left_value = left.feature == LEAF, left.value
+    split.right_is_leaf, split.right_value = right.feature == LEAF, right.value
+    split.left_share = left_share(left.cover, right.cover)
+
+
 @helper
 def _link_to_path(splits: Records, path: Ints, depth: int) -> None:
     """Fills in what the split at `path[depth]` inherits from those above it."""
@@ -76,8 +91,10 @@ def _link_to_path(splits: Records, path: Ints, depth: int) -> None:
 
 
 @kernel
-def _list_splits(plan: Plan, starts: Ints, columns: Ints, stack: Records, path: Ints) -> None:
-    nodes, splits, count = plan.nodes, plan.splits, 0
+def _list_splits(
+    plan: Plan, nodes: Records, starts: Ints, columns: Ints, stack: Records, path: Ints
+) -> None:
+    splits, count = plan.splits, 0
     for tree in range(len(plan.outputs)):
         stack[0].node, stack[0].slot, stack[0].share = starts[tree], 0, 1.0
         top = 0
@@ -90,9 +107,8 @@ def _list_splits(plan: Plan, starts: Ints, columns: Ints, stack: Records, path: 
                 plan.depth = max(plan.depth, depth)
                 continue
             split, left = splits[count], starts[tree] + node.left
-            split.node, split.left, split.slot = index, left, slot
-            split.column = columns[node.feature]
-            split.left_share = left_share(nodes[left].cover, nodes[left + 1].cover)
+            _copy_node(split, node, nodes[left], nodes[left + 1])
+            split.slot, split.column = slot, columns[node.feature]
             path[depth] = count
             count += 1
             _link_to_path(splits, path, depth)
@@ -119,7 +135,6 @@ def _make_plan(forest: Forest) -> Plan:
     split_features = split_features[split_features != LEAF]
     in_use = np.bincount(split_features) > 0
     plan = Plan(
-        nodes=forest.nodes,
         sets=forest.sets,
         set_starts=forest.set_starts,
         outputs=forest.outputs,
@@ -133,7 +148,7 @@ def _make_plan(forest: Forest) -> Plan:
     )
     largest = int(np.diff(forest.starts).max(initial=0))
     stack, path = np.empty(largest, _PENDING), np.empty(largest, np.int64)
-    _list_splits(plan, forest.starts, np.cumsum(in_use) - 1, stack, path)
+    _list_splits(plan, forest.nodes, forest.starts, np.cumsum(in_use) - 1, stack, path)
 
     sizes = np.flatnonzero(np.bincount(plan.n_points))
     plan.rules = np.concatenate([plan.rules, *map(_rule, sizes.tolist())])

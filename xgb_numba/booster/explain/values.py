@@ -83,6 +83,7 @@ def _new_job(plan: Plan, result: np.ndarray, n_threads: int) -> Job:
         n_outputs=result.shape[1],
         width=result.shape[2],
         pairs=result.ndim == 4,
+        one_row=len(result) == 1,
         scratch=aligned_zeros(n_threads * scratch_size, np.float64),
         scratch_size=scratch_size,
     )
@@ -90,7 +91,8 @@ def _new_job(plan: Plan, result: np.ndarray, n_threads: int) -> Job:
 
 def _chunk_rows(job: Job, n_threads: int) -> int:
     """A whole number of tasks for each thread."""
-    row_work = job.plan.work * (job.plan.depth if job.pairs else 1)
-    rows = min(_CHUNK_CELLS // len(job.plan.features), n_threads * _CHUNK_WORK // row_work)
+    plan, n_columns = job.plan, len(job.plan.features)
+    row_work = plan.work * plan.depth + job.n_outputs * n_columns**2 if job.pairs else plan.work
+    rows = min(_CHUNK_CELLS // n_columns, n_threads * _CHUNK_WORK // row_work)
     step = n_threads * job.task_rows
     return max(rows // step, 1) * step

@@ -29,9 +29,9 @@ from xgb_numba.booster.explain.lanes import LANES, load, repeat, store
 from xgb_numba.booster.explain.plan import Plan, share_past
 from xgb_numba.runtime.buffers import Floats, Ints
 from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import reinterpret, select
-from xgb_numba.runtime.structs import Struct
-from xgb_numba.tree.nodes import LEAF, goes_right
+from xgb_numba.runtime.intrinsics import bits_of, reinterpret, select
+from xgb_numba.runtime.structs import Const, Struct
+from xgb_numba.tree.nodes import goes_right
 
 # What a slot holds for each group of rows, by offset.
 _AGREES = 0  # 1 where the row follows every split so far on the parent's feature, else 0
@@ -61,7 +61,8 @@ class Job(Struct):
     result: Floats  # (n_rows, n_outputs, width), or with pairs (n_rows, n_outputs, width, width)
     n_outputs: int
     width: int
-    pairs: bool
+    pairs: Const[bool]
+    one_row: Const[bool]  # compiled apart, without the loops over rows
     scratch: Floats  # (threads, scratch_size)
     scratch_size: int
 
@@ -99,36 +100,45 @@ def _slot(walk: Walk, slot: int) -> Floats:
 
 
 @inline
-def _mark_left_rows(node: Any, sets: Ints, column: Floats, left: Floats) -> None:
-    for row in range(len(column)):
-        left[row] = select(goes_right(node, sets, column[row]), 0.0, 1.0)
+def _mark_left_rows(node: Any, walk: Walk, column: Floats) -> None:
+    bits = reinterpret(walk.per_row, np.int64)
+    for row in range(walk.n_rows):
+        # Chosen as an integer: for a float, scalar x86 code would branch on each row's way.
+        bits[row] = select(goes_right(node, walk.sets, column[row]), 0, bits_of(1.0))
+
+
+@inline
+def _own_way(job: Job, walk: Walk, group: int) -> Any:
+    # A vector load stalls on a number that has just been stored alone.
+    return repeat(walk.per_row[0]) if job.one_row else load(walk.per_row, group * LANES)
 
 
 @inline
 def _descend(job: Job, walk: Walk, split: Any) -> None:
     """Finds the split's lean and factors, and its children's reach."""
-    nodes, n_points, share = job.plan.nodes, len(walk.points), split.left_share
-    node, column = nodes[split.node], walk.columns[split.column * job.n_rows :][: walk.n_rows]
-    if node.set_words > 0:
-        _mark_left_rows(node, walk.sets, column, walk.per_row)
+    n_points, share = len(walk.points), split.left_share
+    column = walk.columns[split.column * job.n_rows :]
+    if split.set_words > 0:
+        _mark_left_rows(split, walk, column)
     else:
-        test = _NumericTest(node.threshold, node.default_left, 0, 0)
-        _mark_left_rows(test, walk.sets, column, walk.per_row)
+        test = _NumericTest(split.threshold, split.default_left, 0, 0)
+        _mark_left_rows(test, walk, column)
 
     factors = walk.factors[2 * n_points * split.slot :]
+    earlier_share = split.earlier_share
     for point in range(n_points):
         t = walk.points[point]
-        scale = 1 / (t + split.earlier_share * (1 - t))
+        scale = 1 / (t + earlier_share * (1 - t))
         factors[2 * point] = t * scale
-        factors[2 * point + 1] = split.earlier_share * scale * scale
+        factors[2 * point + 1] = earlier_share * scale * scale
 
     own, earlier = _slot(walk, split.slot), _slot(walk, split.earlier)
     left, right = _slot(walk, (split.slot | 1) + 1), _slot(walk, (split.slot | 1) + 2)
-    ends_here = nodes[split.left].feature == LEAF and nodes[split.left + 1].feature == LEAF
+    ends_here = split.left_is_leaf & split.right_is_leaf
     for group in range(walk.n_groups):
         start = group * walk.group_size
         agrees = load(earlier, start + _AGREES)
-        agrees_left = agrees * load(walk.per_row, group * LANES)
+        agrees_left = agrees * _own_way(job, walk, group)
         lean = agrees_left - agrees * share
         store(own, start + _LEAN, lean)
         if ends_here:
@@ -155,9 +165,8 @@ def _ascend(job: Job, walk: Walk, split: Any) -> None:
     The left child's slot is left holding the split's term of the derivative, for `_add_pairs`.
     """
     n_points, share, pairs = len(walk.points), split.left_share, job.pairs
-    left_node, right_node = job.plan.nodes[split.left], job.plan.nodes[split.left + 1]
-    left_is_leaf, left_leaf = left_node.feature == LEAF, left_node.value
-    right_is_leaf, right_leaf = right_node.feature == LEAF, right_node.value
+    left_is_leaf, left_leaf = split.left_is_leaf, split.left_value
+    right_is_leaf, right_leaf = split.right_is_leaf, split.right_value
     own, factors = _slot(walk, split.slot), walk.factors[2 * n_points * split.slot :]
     left, right = _slot(walk, (split.slot | 1) + 1), _slot(walk, (split.slot | 1) + 2)
     totals = walk.totals[split.column * job.task_rows :]
@@ -251,7 +260,7 @@ def _share_pairs(features: Ints, width: int, matrix: Floats) -> None:
 def explain_rows(job: Job, index: int, thread: int) -> None:
     plan, width = job.plan, job.width
     first_row, output = index // job.n_outputs * job.task_rows, index % job.n_outputs
-    n_rows = min(job.task_rows, job.n_rows - first_row)
+    n_rows = 1 if job.one_row else min(job.task_rows, job.n_rows - first_row)
     cells = width * width if job.pairs else width
     result = job.result[(first_row * job.n_outputs + output) * cells :]
     scratch, ends = job.scratch[thread * job.scratch_size :], scratch_layout(plan, job.task_rows)
