@@ -1,1 +1,19 @@
 """XGBoost's gradient-boosted regression trees, in Python on NumPy and Numba."""
+
+from xgb_numba import callback
+from xgb_numba._version import __version__
+from xgb_numba.booster.booster import Booster
+from xgb_numba.data.dmatrix import DMatrix, QuantileDMatrix
+from xgb_numba.native import cv, train
+from xgb_numba.sklearn import XGBRegressor
+
+__all__ = [
+    "Booster",
+    "DMatrix",
+    "QuantileDMatrix",
+    "XGBRegressor",
+    "__version__",
+    "callback",
+    "cv",
+    "train",
+]

@@ -85,11 +85,11 @@ def _frame_cells(tree: int, node: _Leaf | _Split) -> tuple[Any, ...]:
 
 
 def _describe_trees(model: Model, fmap: FeatureMap) -> Iterator[_Nodes]:
-    name = _read_fmap(fmap, model.schema.n_features).__getitem__ if fmap else model.schema.name
+    name = read_fmap(fmap, model.schema.n_features).__getitem__ if fmap else model.schema.name
     return (_describe(model.forest.tree(index), name) for index in range(model.forest.n_trees))
 
 
-def _read_fmap(path: FeatureMap, n_features: int) -> list[str]:
+def read_fmap(path: FeatureMap, n_features: int) -> list[str]:
     names: list[str] = []
     for line in filter(str.strip, Path(path).expanduser().read_text("utf-8").split("\n")):
         words = line.split()

@@ -12,6 +12,7 @@ it keeps a call from Python near a microsecond however many arrays are involved.
 import functools
 import hashlib
 import typing
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
@@ -115,6 +116,9 @@ class Struct:
         memory = np.zeros(len(members) * _WORDS_PER_FIELD, np.int64)
         self.address = memory.ctypes.data
         self._ints, self._floats = memory.data, memory.view(np.float64).data
+        self.update(fields)
+
+    def update(self, fields: Mapping[str, Any]) -> None:
         for name, value in fields.items():
             setattr(self, name, value)
 

@@ -42,11 +42,9 @@ def in_set(words: Ints, code: int) -> bool:
 @inline
 def goes_right(node: Any, sets: Ints, value: float) -> bool:
     """The rule for a row at a split. A category's value is its code, or NaN."""
-    if value != value:
-        return node.default_left == 0
-    if node.set_words > 0:
+    if node.set_words > 0 and value == value:
         return in_set(sets[node.set_start : node.set_start + node.set_words], int(value))
-    return value >= node.threshold
+    return (value >= node.threshold) | ((value != value) & (node.default_left == 0))
 
 
 def pack_set(codes: Any) -> np.ndarray:

@@ -1,0 +1,305 @@
+"""A fitted model, with the methods of XGBoost's `Booster`."""
+
+import dataclasses
+import json
+import operator
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from xgb_numba.booster import files
+from xgb_numba.booster.dump import dump_trees, read_fmap, trees_to_dataframe
+from xgb_numba.booster.explain import shap_model
+from xgb_numba.booster.importance import feature_scores
+from xgb_numba.booster.inference import Inference, squeezed
+from xgb_numba.booster.model import Model
+from xgb_numba.data.dmatrix import DMatrix, renamed, type_names
+from xgb_numba.objectives.links import link_of
+from xgb_numba.parameters import canonical, checked
+from xgb_numba.runtime.files import write_atomically
+from xgb_numba.tree.nodes import Forest, Tree
+
+Rounds = tuple[int, int] | None
+_BEST = ("best_iteration", "best_score")
+
+
+def without_best(attributes: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in attributes.items() if name not in _BEST}
+
+
+class Booster:
+    """After early stopping, predictions, importances and SHAP values use the best rounds."""
+
+    def __init__(self, params: Any = None, cache: Any = None, model_file: Any = None) -> None:
+        """`model_file` is a path, a file's bytes or another booster. No `cache` is needed."""
+        self._model: Model | None = None
+        self._new_rounds: list[Sequence[tuple[int, Tree]]] = []
+        self._inference: tuple[range, Inference] | None = None
+        self._early_params = canonical(dict(params or {}))
+        self.is_training = False
+        if model_file is not None:
+            self.load_model(model_file)
+
+    @property
+    def _stored(self) -> Model:
+        """The model, perhaps without its newest rounds."""
+        if self._model is None:
+            raise ValueError("This Booster holds no model: use train, or load_model.")
+        return self._model
+
+    def _change(self, **fields: Any) -> None:
+        self._model, self._inference = dataclasses.replace(self._stored, **fields), None
+
+    @property
+    def model(self) -> Model:
+        if self._new_rounds:
+            forest = self._stored.forest
+            rounds = [*map(forest.round, range(forest.n_rounds)), *self._new_rounds]
+            self._change(forest=Forest.from_rounds(rounds))
+            self._new_rounds = []
+        return self._stored
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        return self._stored.params
+
+    def add_round(self, trees: Sequence[tuple[int, Tree]]) -> None:
+        self._new_rounds.append(trees)
+
+    def inference(self, iteration_range: Rounds = None) -> Inference:
+        model = self.model
+        start, stop = (0, 0) if iteration_range is None else map(operator.index, iteration_range)
+        if stop == 0:
+            best = None if self.is_training else model.attributes.get("best_iteration")
+            stop = (
+                model.forest.n_rounds if best is None else min(int(best) + 1, model.forest.n_rounds)
+            )
+        if not 0 <= start <= stop <= model.forest.n_rounds:
+            raise ValueError(
+                f"iteration_range={iteration_range} is outside the model's "
+                f"{model.forest.n_rounds} rounds."
+            )
+        latest = self._inference  # read once, since other threads may replace it
+        if latest is None or latest[0] != range(start, stop):
+            latest = self._inference = range(start, stop), Inference(model, range(start, stop))
+        return latest[1]
+
+    def predict(
+        self,
+        data: Any,
+        output_margin: bool = False,
+        pred_leaf: bool = False,
+        pred_contribs: bool = False,
+        approx_contribs: bool = False,
+        pred_interactions: bool = False,
+        validate_features: bool = True,
+        training: bool = False,
+        iteration_range: Rounds = (0, 0),
+        strict_shape: bool = False,
+    ) -> np.ndarray:
+        """`data` is a `DMatrix` or any table. With no dropout, `training` predicts the same."""
+        if approx_contribs:
+            raise ValueError("approx_contribs is not supported: pred_contribs is exact, and quick.")
+        if pred_leaf + pred_contribs + pred_interactions > 1:
+            raise ValueError("Choose one of pred_leaf, pred_contribs and pred_interactions.")
+        inference, n_jobs = self.inference(iteration_range), self._n_jobs
+        margin = data.base_margin if isinstance(data, DMatrix) else None
+        table = inference.read(
+            data.table if isinstance(data, DMatrix) else data, None, validate_features
+        )
+        if pred_leaf:
+            values, model = inference.leaves(table, n_jobs), inference.model
+            if strict_shape:
+                return values.reshape(table.n_rows, model.forest.n_rounds, model.n_outputs, -1)
+        elif pred_contribs or pred_interactions:
+            values = inference.contributions(table, margin, n_jobs, pred_interactions)
+        else:
+            values = inference.predict(table, margin, n_jobs, output_margin)
+        return values if strict_shape else squeezed(values)
+
+    def inplace_predict(
+        self,
+        data: Any,
+        iteration_range: Rounds = (0, 0),
+        predict_type: str = "value",
+        missing: float = np.nan,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        strict_shape: bool = False,
+    ) -> np.ndarray:
+        if predict_type not in ("value", "margin"):
+            raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}.")
+        inference = self.inference(iteration_range)
+        table = inference.read(data, missing, validate_features)
+        values = inference.predict(table, base_margin, self._n_jobs, predict_type == "margin")
+        return values if strict_shape else squeezed(values)
+
+    @property
+    def _n_jobs(self) -> int | None:
+        return checked("n_jobs", self.params.get("n_jobs"))
+
+    def to_shap(self) -> dict[str, Any]:
+        """The model in the form that `shap.TreeExplainer` takes."""
+        return shap_model(self.inference().model)
+
+    def get_score(self, fmap: Any = "", importance_type: str = "weight") -> dict[str, Any]:
+        model = self.inference().model
+        if fmap:
+            names = read_fmap(fmap, self.num_features())[: self.num_features()]
+            model = dataclasses.replace(model, schema=renamed(model.schema, names))
+        return feature_scores(model, importance_type)
+
+    def get_fscore(self, fmap: Any = "") -> dict[str, Any]:
+        return self.get_score(fmap, "weight")
+
+    def get_dump(
+        self, fmap: Any = "", with_stats: bool = False, dump_format: str = "text"
+    ) -> list[str]:
+        return dump_trees(self.model, with_stats=with_stats, dump_format=dump_format, fmap=fmap)
+
+    def dump_model(
+        self, fout: Any, fmap: Any = "", with_stats: bool = False, dump_format: str = "text"
+    ) -> None:
+        trees = self.get_dump(fmap, with_stats, dump_format)
+        if dump_format == "json":
+            text = "[\n" + ",\n".join(trees) + "\n]"
+        else:
+            text = "".join(f"booster[{index}]:\n{tree}" for index, tree in enumerate(trees))
+        if isinstance(fout, str | os.PathLike):
+            write_atomically(fout, text.encode())
+        else:
+            fout.write(text)
+
+    def trees_to_dataframe(self, fmap: Any = "") -> Any:
+        return trees_to_dataframe(self.model, fmap=fmap)
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        files.save(self.model, fname)
+
+    def save_raw(self, raw_format: str = "ubj") -> bytearray:
+        if raw_format not in ("ubj", "json"):
+            raise ValueError(f"raw_format must be 'ubj' or 'json', not {raw_format!r}.")
+        return bytearray(files.encode(self.model, "json" if raw_format == "json" else "ubj"))
+
+    def load_model(self, fname: Any) -> None:
+        if isinstance(fname, str | os.PathLike):
+            model = files.load(Path(fname))
+        elif isinstance(fname, Booster | Model):
+            model = fname.model if isinstance(fname, Booster) else fname
+        else:  # bytes, or a booster of XGBoost's own
+            model = files.decode(fname.save_raw() if hasattr(fname, "save_raw") else fname)
+        self._model, self._new_rounds, self._inference = model, [], None
+        self.set_param(self._early_params)
+
+    def save_config(self) -> str:
+        """The parameters that were set, as JSON, with the intercept where XGBoost keeps it."""
+        model, objective = self._stored, self.params["objective"]
+        score = link_of(objective).to_prediction(model.intercept).tolist()
+        learner = {
+            "learner_model_param": {
+                "base_score": str(score),
+                "num_feature": str(self.num_features()),
+            },
+            "objective": {"name": "reg:squarederror" if callable(objective) else objective},
+            "gradient_booster": {"name": "gbtree"},
+            "params": {name: str(value) for name, value in self.params.items()},
+        }
+        return json.dumps({"learner": learner})
+
+    def set_param(self, params: Any, value: Any = None) -> None:
+        """For later training, and for the threads of prediction."""
+        changes = canonical({params: value} if isinstance(params, str) else dict(params))
+        for name, given in changes.items():
+            checked(name, given)
+        if self._model is None:
+            self._early_params |= changes
+        elif self.is_training and changes.keys() - {"learning_rate"}:
+            raise ValueError("Only learning_rate can be changed during training.")
+        elif link_of(changes.get("objective", self.params["objective"])) != link_of(
+            self.params["objective"]
+        ):
+            raise ValueError(f"The model's trees were fitted for {self.params['objective']}.")
+        elif changes:
+            self._change(params={**self.params, **changes})
+
+    def attr(self, key: str) -> str | None:
+        return self._stored.attributes.get(key)
+
+    def attributes(self) -> dict[str, str]:
+        return dict(self._stored.attributes)
+
+    def set_attr(self, **kwargs: Any) -> None:
+        """A value of None deletes the attribute."""
+        merged = self._stored.attributes | kwargs
+        self._change(attributes={k: str(v) for k, v in merged.items() if v is not None})
+
+    def _best(self, name: str) -> str:
+        if (value := self.attr(name)) is None:
+            raise AttributeError(f"{name} is defined only after early stopping.")
+        return value
+
+    @property
+    def best_iteration(self) -> int:
+        return int(self._best("best_iteration"))
+
+    @best_iteration.setter
+    def best_iteration(self, iteration: int) -> None:
+        self.set_attr(best_iteration=iteration)
+
+    @property
+    def best_score(self) -> float:
+        return float(self._best("best_score"))
+
+    @best_score.setter
+    def best_score(self, score: float) -> None:
+        self.set_attr(best_score=score)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        names = self._stored.schema.names
+        return None if names is None else list(names)
+
+    @feature_names.setter
+    def feature_names(self, names: Any) -> None:
+        self._change(schema=renamed(self._stored.schema, names))
+
+    @property
+    def feature_types(self) -> list[str] | None:
+        schema = self._stored.schema
+        return type_names(schema) if schema.names or schema.n_categories else None
+
+    def num_boosted_rounds(self) -> int:
+        return self._stored.forest.n_rounds + len(self._new_rounds)
+
+    def num_features(self) -> int:
+        return self._stored.schema.n_features
+
+    def __getitem__(self, rounds: int | slice) -> Self:
+        every, model = range(self.num_boosted_rounds()), self.model
+        if isinstance(rounds, slice) and (rounds.stop or 0) > len(every):
+            raise IndexError(f"The model has {len(every)} rounds, not {rounds.stop}.")
+        chosen = (
+            every[rounds] if isinstance(rounds, slice) else range(every[rounds], every[rounds] + 1)
+        )
+        forest, attributes = model.forest.select(chosen), without_best(model.attributes)
+        return type(self)(
+            model_file=dataclasses.replace(model, forest=forest, attributes=attributes)
+        )
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(self.num_boosted_rounds()))
+
+    def copy(self) -> Self:
+        return type(self)(model_file=self)
+
+    __copy__ = copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model file, which outlives any change to these classes."""
+        if self._model is None:
+            return type(self), (self._early_params,)
+        document = files.encode(self.model, "ubj", warn=False)
+        return type(self), ({"n_jobs": self.params.get("n_jobs")}, None, document)

@@ -1,0 +1,71 @@
+"""What some rounds of a model say about the rows of a table."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from xgb_numba.booster.explain import shap_interactions, shap_values
+from xgb_numba.booster.model import Model
+from xgb_numba.booster.predict import Predictor
+from xgb_numba.data.read import read_like
+from xgb_numba.data.table import Table
+from xgb_numba.data.targets import read_margins
+from xgb_numba.objectives.links import link_of
+from xgb_numba.runtime.team import Team, thread_count
+
+
+class Inference:
+    """Results have an axis for the outputs, even if there is one."""
+
+    def __init__(self, model: Model, rounds: range) -> None:
+        self.model = dataclasses.replace(model, forest=model.forest.select(rounds))
+        self.predictor = Predictor(self.model.forest)
+        self.to_prediction = link_of(model.params["objective"]).to_prediction
+
+    def read(self, X: Any, missing: Any = None, validate_features: bool = True) -> Table:
+        """The model's own `missing` holds unless another value is given."""
+        model = self.model
+        return read_like(
+            X,
+            model.schema,
+            missing=model.missing if missing is None or missing != missing else missing,
+            absent_is_missing=model.absent_is_missing,
+            validate_features=validate_features,
+        )
+
+    def predict(
+        self, table: Table, base_margin: Any, n_jobs: int | None, as_margin: bool
+    ) -> np.ndarray:
+        intercept = self.model.intercept
+        if table.n_rows == 1 and base_margin is None and not table.is_sparse:
+            margins = intercept[None].copy()
+            self.predictor.add_to_row(table, margins)
+        else:
+            start = read_margins(base_margin, table.n_rows, len(intercept))
+            by_output = np.empty((len(intercept), table.n_rows))
+            by_output[:] = intercept[:, None] if start is None else start.T
+            with self.predictor.team_for(table, n_jobs) as team:
+                self.predictor.add(table, by_output, team)
+            margins = np.ascontiguousarray(by_output.T)
+        return margins if as_margin else self.to_prediction(margins)
+
+    def leaves(self, table: Table, n_jobs: int | None) -> np.ndarray:
+        with self.predictor.team_for(table, n_jobs) as team:
+            return self.predictor.leaves(table, self.model.n_outputs, team)
+
+    def contributions(
+        self, table: Table, base_margin: Any, n_jobs: int | None, interactions: bool = False
+    ) -> np.ndarray:
+        start = read_margins(base_margin, table.n_rows, self.model.n_outputs)
+        with Team(thread_count(n_jobs)) as team:
+            values = (shap_interactions if interactions else shap_values)(self.model, table, team)
+        if start is not None:
+            bias = values[..., -1, -1] if interactions else values[..., -1]
+            bias += start - self.model.intercept
+        return values
+
+
+def squeezed(values: np.ndarray) -> np.ndarray:
+    """Drops the second axis if it has one entry, as XGBoost does."""
+    return values[:, 0] if values.shape[1] == 1 else values

@@ -1,0 +1,173 @@
+"""Hooks into training, as in `xgboost.callback`. Each starts afresh with every fit."""
+
+import math
+import pickle
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from xgb_numba.runtime.files import write_atomically
+
+# history[data name][metric name] has a score for each round: under `cv`, a (mean, std) pair.
+History = dict[str, dict[str, list[Any]]]
+
+# XGBoost's ranking and classification metrics, and scikit-learn's scores for regression.
+_HIGHER_IS_BETTER = ("auc", "pre@", "map@", "ndcg", "r2_score", "d2_", "explained_variance_score")
+
+
+class TrainingCallback:
+    EvalsLog = History
+
+    def before_training(self, model: Any) -> Any:
+        return model
+
+    def after_training(self, model: Any) -> Any:
+        return model
+
+    def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+        """Returns True to stop."""
+        return False
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+        """Returns True to stop."""
+        return False
+
+
+class LearningRateScheduler(TrainingCallback):
+    """As in XGBoost, the rate for an epoch is set after it, and so applies to the next round."""
+
+    def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
+        self.learning_rates = learning_rates
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+        rates = self.learning_rates
+        if not callable(rates) and epoch >= len(rates):
+            raise ValueError(f"learning_rates has {len(rates)} entries, fewer than the rounds.")
+        model.set_param("learning_rate", rates(epoch) if callable(rates) else rates[epoch])
+        return False
+
+
+class EarlyStopping(TrainingCallback):
+    """Stops after `rounds` with no improvement: by default, in the last set's last metric."""
+
+    def __init__(
+        self,
+        rounds: int,
+        metric_name: str | None = None,
+        data_name: str | None = None,
+        maximize: bool | None = None,
+        save_best: bool | None = False,
+        min_delta: float = 0.0,
+    ) -> None:
+        if min_delta < 0:
+            raise ValueError(f"min_delta must be at least 0, not {min_delta}.")
+        self.rounds, self.metric_name, self.data_name = rounds, metric_name, data_name
+        self.maximize, self.save_best, self.min_delta = maximize, save_best, min_delta
+
+    def before_training(self, model: Any) -> Any:
+        self._first_round, self._best, self._idle_rounds = model.num_boosted_rounds(), math.inf, 0
+        return model
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+        _, metrics = _choose(evals_log, self.data_name, "evaluation set")
+        name, scores = _choose(metrics, self.metric_name, "metric")
+        score = scores[-1][0] if isinstance(scores[-1], tuple) else scores[-1]
+        maximize = name.startswith(_HIGHER_IS_BETTER) if self.maximize is None else self.maximize
+        loss = -score if maximize else score
+        self._idle_rounds += 1
+        if math.isfinite(loss) and loss < self._best - self.min_delta:
+            self._best, self._idle_rounds = loss, 0
+            model.set_attr(best_iteration=self._first_round + epoch, best_score=score)
+        elif self._idle_rounds >= self.rounds and self._best == math.inf:
+            raise ValueError(f"Early stopping cannot use {name}: it was {score}, and never finite.")
+        return self._idle_rounds >= max(self.rounds, 1)
+
+    def after_training(self, model: Any) -> Any:
+        if not self.save_best or self._best == math.inf:
+            return model
+        best = model[: model.best_iteration + 1]
+        best.set_attr(best_iteration=model.best_iteration, best_score=model.best_score)
+        return best
+
+
+def _choose(options: dict[str, Any], name: str | None, what: str) -> tuple[str, Any]:
+    if not options:
+        raise ValueError(f"Early stopping needs at least one {what}.")
+    name = next(reversed(options)) if name is None else name
+    if name not in options:
+        raise ValueError(f"There is no {what} named {name!r}, only {', '.join(options)}.")
+    return name, options[name]
+
+
+class EvaluationMonitor(TrainingCallback):
+    """Prints the scores of every `period`-th round and of the last. The only `rank` is 0."""
+
+    def __init__(
+        self,
+        rank: int = 0,
+        period: int = 1,
+        show_stdv: bool = False,
+        logger: Callable[[str], Any] = print,
+    ) -> None:
+        if period < 1:
+            raise ValueError(f"period must be at least 1, not {period}.")
+        self.rank, self.period, self.show_stdv, self.logger = rank, period, show_stdv, logger
+
+    def before_training(self, model: Any) -> Any:
+        self._unprinted: str | None = None
+        return model
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+        if evals_log and self.rank == 0:
+            self._unprinted = f"[{epoch}]" + "".join(
+                f"\t{data}-{metric}:{self._format(scores[-1])}"
+                for data, metrics in evals_log.items()
+                for metric, scores in metrics.items()
+            )
+            if epoch % self.period == 0:
+                self.after_training(model)
+        return False
+
+    def after_training(self, model: Any) -> Any:
+        if self._unprinted is not None:
+            self.logger(self._unprinted)
+            self._unprinted = None
+        return model
+
+    def _format(self, score: Any) -> str:
+        if not isinstance(score, tuple):
+            return f"{score:.5f}"
+        return f"{score[0]:.5f}+{score[1]:.5f}" if self.show_stdv else f"{score[0]:.5f}"
+
+
+class TrainingCheckPoint(TrainingCallback):
+    """Saves `<name>_<round>.ubj`, or `.pkl`, every `interval` rounds."""
+
+    default_format = "ubj"
+
+    def __init__(
+        self, directory: Any, name: str = "model", as_pickle: bool = False, interval: int = 100
+    ) -> None:
+        if interval < 1:
+            raise ValueError(f"interval must be at least 1, not {interval}.")
+        self.directory, self.name, self.as_pickle, self.interval = (
+            directory,
+            name,
+            as_pickle,
+            interval,
+        )
+
+    def before_training(self, model: Any) -> Any:
+        Path(self.directory).mkdir(parents=True, exist_ok=True)
+        self._first_round = model.num_boosted_rounds()
+        return model
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
+        if epoch and epoch % self.interval == 0:
+            suffix = "pkl" if self.as_pickle else self.default_format
+            path = Path(self.directory, f"{self.name}_{self._first_round + epoch}.{suffix}")
+            if self.as_pickle:
+                write_atomically(path, pickle.dumps(model))
+            else:
+                model.save_model(path)
+        return False

@@ -1,0 +1,142 @@
+"""What the bins of each feature are, and how its column is stored. The same on every shard."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from xgb_numba.data.cuts import bin_ranges, find_edges
+from xgb_numba.data.schema import Schema
+from xgb_numba.data.sketch import Request, Summary, sketch
+
+NARROW_BINS = 256
+MAX_BIN = 65535
+
+# How a column is stored, which also decides how its splits are found. The model is the same.
+NARROW = 0  # a byte a row; histograms are built eight features at a time
+WIDE = 1  # 2 or 4 bytes a row; histograms are built column by column
+SPARSE = 2  # only the rows outside its common bin
+PRESORTED = 3  # 2 or 4 bytes a row; no histogram, but a scan of its rows in sorted order
+
+FEATURE = np.dtype(
+    [
+        # A feature's cells are: one that stays zero, one for each bin, and one for missing.
+        ("start", np.int64),
+        ("n_bins", np.int32),  # which is also the code of a missing value
+        ("n_levels", np.int32),  # categories seen in training; 0 for a numeric feature
+        ("common_bin", np.int32),  # of the entries that sparse storage leaves out
+        ("storage", np.uint8),
+        ("width", np.uint8),  # bytes a code
+    ],
+    align=True,
+)
+EXTRA_CELLS = 2
+
+_CELLS_PER_BIN = 32  # of the sketch
+_MAX_SCAN = 2**24 - EXTRA_CELLS  # the most bins that a split search can number
+
+
+class Column(NamedTuple):
+    """What the sketch found."""
+
+    lows: np.ndarray  # each bin's smallest training value
+    highs: np.ndarray
+    has_missing: bool
+    n_stored: int
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    features: np.ndarray  # FEATURE. The cells of sparse features come before all others.
+    lows: np.ndarray  # by cell
+    highs: np.ndarray
+    columns: Sequence[Column]
+    n_rows: int
+    fill: float
+
+    def stored_as(self, *storage: int) -> np.ndarray:
+        wanted = np.zeros(PRESORTED + 1, bool)
+        wanted[list(storage)] = True
+        return np.flatnonzero(wanted[self.features["storage"]])
+
+    def edges(self, feature: int) -> np.ndarray:
+        """A value's bin is the number of edges at or below it."""
+        if self.features["n_levels"][feature]:
+            return np.arange(1.0, self.features["n_bins"][feature])
+        column = self.columns[feature]
+        edges = np.empty(max(len(column.lows) - 1, 0))
+        find_edges(column.lows, column.highs, edges)
+        return edges
+
+
+def value_bins(max_bin: int, has_missing: bool) -> int:
+    """At the default, missing values take one of the 256 codes that a byte has."""
+    return max_bin - (has_missing and max_bin == NARROW_BINS)
+
+
+def sketch_columns(
+    answer: Callable[[list[Request]], list[Summary]],
+    features: range,
+    schema: Schema,
+    max_bin: int | None,
+    n_rows: int,
+) -> list[Column]:
+    """With no `max_bin`, each distinct value is a bin. So is each category, always."""
+    limits = [None if feature in schema.n_categories else max_bin for feature in features]
+    requests = [
+        Request(feature, n_rows + 1 if limit is None else _CELLS_PER_BIN * limit)
+        for feature, limit in zip(features, limits, strict=True)
+    ]
+    summaries = sketch(answer, requests, lambda s: s.weights * (max_bin or 0) > s.weights.sum())
+    columns = []
+    for summary, limit in zip(summaries, limits, strict=True):
+        n_bins = n_rows if limit is None else value_bins(limit, summary.has_missing)
+        lows, highs = bin_ranges(summary.lows, summary.highs, summary.weights, n_bins)
+        columns.append(Column(lows, highs, summary.has_missing, summary.n_stored))
+    return columns
+
+
+def lay_out(
+    columns: Sequence[Column], schema: Schema, n_rows: int, fill: float, exact: bool = False
+) -> Layout:
+    features = np.zeros(len(columns), FEATURE)
+    features["n_bins"] = [max(len(column.lows), 1) for column in columns]
+    for feature, n_categories in schema.n_categories.items():
+        features["n_levels"][feature] = len(columns[feature].lows)
+        if len(columns[feature].lows):
+            features["n_bins"][feature] = n_categories
+    n_bins = features["n_bins"].astype(np.int64)
+    n_codes = n_bins + [column.has_missing for column in columns]
+    features["width"] = np.where(n_codes <= NARROW_BINS, 1, np.where(n_bins <= MAX_BIN, 2, 4))
+    features["storage"] = _choose_storage(features, columns, n_rows, exact)
+
+    order = np.argsort(features["storage"] != SPARSE, kind="stable")
+    ends = np.cumsum(n_bins[order] + EXTRA_CELLS)
+    features["start"][order] = ends - n_bins[order] - EXTRA_CELLS
+    lows, highs = np.zeros((2, ends[-1]))
+    for start, column in zip(features["start"].tolist(), columns, strict=True):
+        cells = slice(start + 1, start + 1 + len(column.lows))
+        lows[cells], highs[cells] = column.lows, column.highs
+    layout = Layout(features, lows, highs, columns, n_rows, fill)
+    for feature in layout.stored_as(SPARSE).tolist():
+        common = n_bins[feature] if fill != 0 else layout.edges(feature).searchsorted(0, "right")
+        features["common_bin"][feature] = common
+    return layout
+
+
+def _choose_storage(
+    features: np.ndarray, columns: Sequence[Column], n_rows: int, exact: bool
+) -> np.ndarray:
+    storage = np.where(features["width"] == 1, NARROW, WIDE)
+    if exact:
+        # A histogram with a bin for each value finds the same splits as a sorted scan, and is
+        # the quicker while rows far outnumber values.
+        crowded = features["n_bins"] > min(n_rows // 32, MAX_BIN)
+        storage[(storage == WIDE) & crowded] = PRESORTED
+    # A stored entry costs about four dense cells, and visiting a sparse row about twenty.
+    rare = np.array([column.n_stored for column in columns]) < n_rows / 10
+    rare &= features["n_bins"] <= _MAX_SCAN
+    if rare.sum() >= 32:
+        storage[rare] = SPARSE
+    return storage

@@ -1,0 +1,157 @@
+"""Evaluation metrics. Each is a weighted mean over rows and outputs, so shards can share one."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from xgb_numba.objectives.links import EPS
+
+
+@dataclass(eq=False)
+class Truth:
+    """What predictions are scored against."""
+
+    labels: np.ndarray  # (rows, targets)
+    weights: np.ndarray | None
+    origin: Any = None  # the DMatrix, for a metric that asks for it
+
+    @cached_property
+    def total_weight(self) -> float:
+        return len(self.labels) if self.weights is None else float(self.weights.sum())
+
+    @cached_property
+    def log_factorials(self) -> np.ndarray:
+        return special.gammaln(self.labels + 1)
+
+
+class Score(NamedTuple):
+    """One shard's share of a metric."""
+
+    name: str
+    mean: float
+    weight: float
+    is_rooted: bool = False
+
+
+# Takes the truth, then the predictions and the margins as (rows, outputs).
+Metric = Callable[[Truth, np.ndarray, np.ndarray], list[Score]]
+
+
+def combine(shares: list[Score]) -> float:
+    weight = sum(share.weight for share in shares)
+    mean = sum(share.mean * (share.weight / weight) for share in shares)
+    return math.sqrt(mean) if shares[0].is_rooted else mean
+
+
+def _pinball(truth: Truth, p: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    shortfall = truth.labels - p
+    return np.maximum(levels * shortfall, (levels - 1) * shortfall)
+
+
+def _expectile(truth: Truth, p: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return _pinball(truth, p, levels) * np.abs(truth.labels - p)
+
+
+def _pseudo_huber(truth: Truth, p: np.ndarray, slope: float) -> np.ndarray:
+    squares = np.square(truth.labels - p)
+    return squares / (np.sqrt(1 + squares / slope**2) + 1)  # which cancels no digits
+
+
+def _log_loss(truth: Truth, p: np.ndarray, _: None) -> np.ndarray:
+    y = truth.labels
+    return -y * np.log(np.maximum(p, 1e-16)) - (1 - y) * np.log(np.maximum(1 - p, 1e-16))
+
+
+def _poisson(truth: Truth, p: np.ndarray, _: None) -> np.ndarray:
+    p = np.maximum(p, 1e-16)
+    return truth.log_factorials + p - truth.labels * np.log(p)
+
+
+def _gamma_deviance(truth: Truth, p: np.ndarray, _: None) -> np.ndarray:
+    ratio = (truth.labels + EPS) / (p + EPS)
+    return 2 * (ratio - np.log(ratio) - 1)
+
+
+def _tweedie(truth: Truth, p: np.ndarray, power: float) -> np.ndarray:
+    if power == 1:  # the limit, less a term that is infinite but does not depend on p
+        return p - truth.labels * np.log(p)
+    return p ** (1 - power) * (p / (2 - power) - truth.labels / (1 - power))
+
+
+class _Formula(NamedTuple):
+    per_row: Callable[[Truth, np.ndarray, Any], np.ndarray]
+    parameter: str | None = None
+    is_rooted: bool = False
+
+
+_FORMULAS = {
+    "rmse": _Formula(lambda t, p, _: np.square(t.labels - p), is_rooted=True),
+    "rmsle": _Formula(
+        lambda t, p, _: np.square(np.log(np.maximum(p + 1, EPS) / (t.labels + 1))), is_rooted=True
+    ),
+    "mae": _Formula(lambda t, p, _: np.abs(t.labels - p)),
+    "mape": _Formula(lambda t, p, _: np.abs((t.labels - p) / t.labels)),
+    "mphe": _Formula(_pseudo_huber, "huber_slope"),
+    "quantile": _Formula(_pinball, "quantile_alpha"),
+    "expectile": _Formula(_expectile, "expectile_alpha"),
+    "logloss": _Formula(_log_loss),
+    "poisson-nloglik": _Formula(_poisson),
+    "gamma-nloglik": _Formula(lambda t, p, _: t.labels / p + np.log(p)),
+    "gamma-deviance": _Formula(_gamma_deviance),
+    "tweedie-nloglik": _Formula(_tweedie, "tweedie_variance_power"),
+}
+
+
+def metric_parameter(name: str) -> str | None:
+    """The parameter that a built-in metric reads. Refuses a name that is not one."""
+    base, at, _ = name.partition("@")
+    if base not in _FORMULAS or (at and base != "tweedie-nloglik"):
+        raise ValueError(f"eval_metric {name!r} is not one of {', '.join(_FORMULAS)}.")
+    return None if at else _FORMULAS[base].parameter
+
+
+def built_in_metric(name: str, settings: Mapping[str, Any]) -> Metric:
+    base, _, suffix = name.partition("@")
+    parameter = metric_parameter(name)
+    value = settings[parameter] if parameter else None
+    if parameter and value is None:
+        raise ValueError(f"eval_metric {name!r} needs {parameter}.")
+    if base == "tweedie-nloglik":
+        value = float(suffix) if suffix else value
+        name = name if suffix else f"{base}@{value:g}"
+    return partial(_score, name, base, value)
+
+
+def _score(
+    name: str, base: str, value: Any, truth: Truth, p: np.ndarray, _: np.ndarray
+) -> list[Score]:
+    formula = _FORMULAS[base]
+    with np.errstate(all="ignore"):
+        losses = formula.per_row(truth, p, value)
+        if truth.weights is not None:
+            weights = truth.weights[:, None]
+            losses = np.where(weights > 0, losses * weights, 0)
+    mean = float(losses.sum()) / losses.shape[1] / truth.total_weight
+    return [Score(name, mean, truth.total_weight, formula.is_rooted)]
+
+
+def function_metric(function: Callable[..., float]) -> Metric:
+    """From `function(y_true, y_pred)`, which gets `sample_weight=` if the rows have weights."""
+    return partial(_score_function, function)
+
+
+def _score_function(function: Any, truth: Truth, p: np.ndarray, _: np.ndarray) -> list[Score]:
+    weights = {} if truth.weights is None else {"sample_weight": truth.weights}
+    value = float(function(lent(truth.labels), lent(p), **weights))
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return [Score(name, value, truth.total_weight)]
+
+
+def lent(values: np.ndarray) -> np.ndarray:
+    """A (rows, outputs) array as the user's functions get it: a copy, and flat for one output."""
+    return np.array(values[:, 0] if values.shape[1] == 1 else values, order="C")

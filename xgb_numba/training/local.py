@@ -1,0 +1,104 @@
+"""Training on this machine: one part, one shard, and a whole tree in one compiled call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from xgb_numba.data.table import Table
+from xgb_numba.data.targets import read_labels, read_margins, read_weights
+from xgb_numba.objectives.losses import check_labels
+from xgb_numba.runtime.team import Team, thread_count
+from xgb_numba.training.shard import BinnedPart, Evaluation, Plan, Shard
+from xgb_numba.training.source import Part
+from xgb_numba.training.trainer import count_outputs
+from xgb_numba.tree.grower import Grower
+from xgb_numba.tree.nodes import Forest, Tree
+from xgb_numba.tree.orders import Steps, run_steps
+
+T = TypeVar("T")
+
+_MIN_THREADED_CELLS = 2**14
+_MIN_THREADED_COLUMN = 2**13  # for Python threads, whose turns at the GIL cost microseconds
+
+
+def read_part(
+    table: Table, y: Any, weights: Any, margins: Any, settings: Mapping[str, Any]
+) -> Part:
+    labels = read_labels(y, table.n_rows)
+    base_margin = read_margins(margins, table.n_rows, count_outputs(settings, labels.shape[1]))
+    return Part(table, labels, read_weights(weights, table.n_rows), base_margin)
+
+
+def team_for(table: Table, n_jobs: int | None) -> Team:
+    cells = table.n_rows * table.schema.n_features
+    return Team(min(thread_count(n_jobs), max(2 * cells // _MIN_THREADED_CELLS, 1)))
+
+
+class LocalShards:
+    def __init__(self, shard: Shard) -> None:
+        self.shard, self.team = shard, shard.team
+        self.build_threads = shard.team.size
+
+    def ask(self, method: Callable[..., T], *args: Any) -> list[T]:
+        return [method(self.shard, *args)]
+
+    def tell(self, method: Callable[..., None], *args: Any) -> None:
+        method(self.shard, *args)
+
+    def attach(self, grower: Grower) -> None:
+        self.shard.attach(grower.room, grower.orders)
+        rows = self.shard.rows
+        self._steps = (
+            Steps(grower.start),
+            Steps(rows.route_and_build() + grower.search(rows)),
+            Steps(grower.finish + rows.add_leaves()),
+        )
+        self._arguments = (self.team.board, grower.orders, *(steps.table for steps in self._steps))
+        self._run = run_steps.specialised(*self._arguments)
+
+    def grow(self) -> None:
+        self.team.wake()
+        self._run(*self._arguments)
+
+    def end_round(self, trees: Sequence[tuple[int, Tree]]) -> None:
+        if self.shard.evaluations:
+            self.shard.add_to_evaluations(Forest.from_rounds([trees]))
+
+
+class LocalSource:
+    def __init__(self, part: Part, evaluations: Sequence[Part], team: Team) -> None:
+        self.part, self.evaluations, self.team = part, evaluations, team
+        table = part.table
+        self.schema, self.n_rows, self.fill, self.cache = (
+            table.schema,
+            table.n_rows,
+            table.fill,
+            part.cache,
+        )
+        self.features_at_once = 4096 if table.is_sparse else 32 * team.size
+        self._column_team = team if table.n_rows >= _MIN_THREADED_COLUMN else Team(1)
+
+    def reduce(self, function: Callable[[Part, Team], T], combine: Callable[[list[T]], T]) -> T:
+        return function(self.part, self._column_team)
+
+    def open(self, plan: Plan) -> LocalShards:
+        binned = BinnedPart.of(self.part, plan, self._column_team)
+        evaluations = []
+        for part in self.evaluations:
+            check_evaluation(part, plan, self.part.labels.shape[1])
+            # A row of weight 0 may lie in a bin that its value does not, so its margin is no guide.
+            is_training = (
+                part.table is self.part.table and part.base_margin is self.part.base_margin
+            )
+            is_training &= self.part.weights is None or bool(self.part.weights.all())
+            evaluations.append(
+                [Evaluation(part, plan, self.team, binned.margins if is_training else None)]
+            )
+        return LocalShards(Shard(binned, evaluations, plan, self.team))
+
+
+def check_evaluation(part: Part, plan: Plan, n_targets: int) -> None:
+    if part.labels.shape[1] != n_targets:
+        raise ValueError(
+            f"An evaluation set's y has {part.labels.shape[1]} columns, not {n_targets}."
+        )
+    check_labels(plan.objective, part.labels.T, part.first_row, "an evaluation set's y")

@@ -1,0 +1,136 @@
+"""The boosting loop, which the estimator, `train`, `cv` and Dask all run."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from xgb_numba.booster.booster import Booster, without_best
+from xgb_numba.booster.model import Model
+from xgb_numba.callback import EarlyStopping, EvaluationMonitor, History
+from xgb_numba.objectives.losses import loss_of
+from xgb_numba.objectives.metrics import Metric, built_in_metric, function_metric
+from xgb_numba.parameters import checked
+from xgb_numba.runtime.team import Team
+from xgb_numba.training.progress import rounds_with_progress
+from xgb_numba.training.shard import Gradients
+from xgb_numba.training.source import Source
+from xgb_numba.training.trainer import Trainer
+
+Scores = dict[str, dict[str, Any]]  # by evaluation set, then by metric
+_HOOKS = ("before_training", "before_iteration", "after_iteration", "after_training")
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """All that a fit is given beside its rows."""
+
+    params: dict[str, Any]  # as the user set them
+    settings: Mapping[str, Any]  # resolved
+    missing: float = np.nan
+    earlier: Model | None = None  # the model to continue
+    own_gradients: Gradients | None = None
+    own_metrics: Sequence[Metric] = ()
+
+    def metrics(self) -> list[Metric]:
+        settings = self.settings
+        names = [metric for metric in settings["eval_metric"] if not callable(metric)]
+        if not names and not settings["disable_default_eval_metric"]:
+            names = [loss_of(settings["objective"]).metric]
+        return [
+            *(built_in_metric(name, settings) for name in dict.fromkeys(names)),
+            *(function_metric(metric) for metric in settings["eval_metric"] if callable(metric)),
+            *self.own_metrics,
+        ]
+
+
+def model_to_continue(xgb_model: Any) -> Model | None:
+    """From an estimator, a booster, a path or a file's bytes: its rounds up to the best."""
+    if xgb_model is None:
+        return None
+    source = xgb_model.get_booster() if hasattr(xgb_model, "get_booster") else xgb_model
+    model = Booster(model_file=source).inference().model
+    return dataclasses.replace(model, attributes=without_best(model.attributes))
+
+
+class Fit:
+    """A booster in training."""
+
+    def __init__(self, source: Source, recipe: Recipe, names: Sequence[str], team: Team) -> None:
+        """`names` are those of the source's evaluation sets."""
+        settings, earlier = recipe.settings, recipe.earlier
+        if recipe.own_gradients is not None and settings["base_score"] is None:
+            settings = {**settings, "base_score": np.array([0.5])}
+        self.names = names
+        self.trainer = Trainer(
+            source, settings, team, recipe.metrics(), recipe.own_gradients, earlier
+        )
+        model = Model(
+            forest=self.trainer.plan.forest,
+            schema=source.schema,
+            intercept=self.trainer.plan.intercept,
+            params={**recipe.params, "objective": settings["objective"]},
+            missing=recipe.missing,
+            absent_is_missing=earlier is not None and earlier.absent_is_missing,
+            attributes={} if earlier is None else earlier.attributes,
+        )
+        self.booster = Booster(model_file=model)
+        self.booster.is_training = True
+
+    def advance(self) -> Scores:
+        rate = checked("learning_rate", self.booster.params.get("learning_rate"))
+        self.booster.add_round(self.trainer.boost(rate))
+        return dict(zip(self.names, self.trainer.evaluate(), strict=True)) if self.names else {}
+
+    def run(self, n_rounds: int, callbacks: Sequence[Any]) -> tuple[Booster, History]:
+        shows_progress = self.trainer.settings["verbosity"] > 0
+        booster, history = run_rounds(
+            self.booster, self.advance, n_rounds, callbacks, shows_progress
+        )
+        return booster.copy(), history  # a copy is whole, and no longer in training
+
+
+def all_callbacks(
+    callbacks: Any,
+    verbose: bool | int | None,
+    early_stopping_rounds: int | None,
+    maximize: bool | None = None,
+    show_stdv: bool = False,
+) -> list[Any]:
+    """The user's, then printing, then early stopping."""
+    chosen = list(callbacks or ())
+    for callback in chosen:
+        if not all(hasattr(callback, hook) for hook in _HOOKS):
+            raise TypeError(f"A callback must be a TrainingCallback, not {callback!r}.")
+    if verbose:
+        chosen.append(EvaluationMonitor(period=int(verbose), show_stdv=show_stdv))
+    if rounds := checked("early_stopping_rounds", early_stopping_rounds):
+        chosen.append(EarlyStopping(rounds, maximize=maximize))
+    return chosen
+
+
+def run_rounds(
+    model: Any,
+    advance: Callable[[], Scores],
+    n_rounds: int,
+    callbacks: Sequence[Any],
+    shows_progress: bool,
+) -> tuple[Any, History]:
+    history: History = {}
+    for callback in callbacks:
+        callback.before_training(model)
+    # Printed scores show progress already, and would break up a bar.
+    shows_progress &= not any(isinstance(callback, EvaluationMonitor) for callback in callbacks)
+    for epoch in rounds_with_progress(n_rounds) if shows_progress else range(n_rounds):
+        if callbacks and any(c.before_iteration(model, epoch, history) for c in callbacks):
+            break
+        for name, scores in advance().items():
+            for metric, score in scores.items():
+                history.setdefault(name, {}).setdefault(metric, []).append(score)
+        if callbacks and any(c.after_iteration(model, epoch, history) for c in callbacks):
+            break
+    for callback in callbacks:
+        result = callback.after_training(model)
+        model = model if result is None else result
+    return model, history

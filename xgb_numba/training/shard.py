@@ -1,0 +1,203 @@
+"""Some of a fit's rows, and all that the boosting loop can ask of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from xgb_numba.booster.predict import Predictor, run_walk, walks
+from xgb_numba.booster.walk import Trees
+from xgb_numba.data.bins import Bins, bin_table
+from xgb_numba.data.layout import Layout
+from xgb_numba.objectives.gradients import (
+    BLOCK_ROWS,
+    TOTALS,
+    Derivatives,
+    differentiate_expectiles,
+    measure,
+)
+from xgb_numba.objectives.links import link_of
+from xgb_numba.objectives.losses import loss_of
+from xgb_numba.objectives.metrics import Metric, Score, Truth
+from xgb_numba.runtime.compile import task
+from xgb_numba.runtime.team import Team
+from xgb_numba.training.source import Part
+from xgb_numba.training.survey import Weighting
+from xgb_numba.tree.nodes import Forest
+from xgb_numba.tree.orders import Orders
+from xgb_numba.tree.regroup import Recoder, coarse_bins
+from xgb_numba.tree.rows import Rows, RowValues, TreeStart
+from xgb_numba.tree.rules import Room, Rules
+
+# Takes the truth and the margins as (rows, outputs). Returns weighted gradients and hessians.
+Gradients = Callable[[Truth, np.ndarray], tuple[Any, Any]]
+
+_NO_TREES = Forest.from_rounds([])
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What every shard of a fit is built from."""
+
+    layout: Layout
+    coarse: Layout | None  # under `approx`: what the layout's fine bins are regrouped into
+    rules: Rules
+    weighting: Weighting
+    objective: Any
+    own_gradients: Gradients | None  # the user's, in place of the objective's
+    parameters: np.ndarray  # the loss's, for each output
+    intercept: np.ndarray
+    forest: Forest  # the trees so far
+    metrics: Sequence[Metric]
+
+
+def starting_margins(part: Part, plan: Plan, team: Team) -> np.ndarray:
+    margins = np.empty((len(plan.intercept), part.table.n_rows))
+    margins[:] = plan.intercept[:, None] if part.base_margin is None else part.base_margin.T
+    if plan.forest.n_trees:
+        Predictor(plan.forest).add(part.table, margins, team)
+    return margins
+
+
+class BinnedPart(NamedTuple):
+    """All that training keeps of a part. The table itself can go."""
+
+    bins: Bins
+    truth: Truth
+    margins: np.ndarray
+    pieces: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, part: Part, plan: Plan, team: Team) -> Self:
+        if plan.layout not in part.cache:
+            part.cache[plan.layout] = bin_table(part.table, plan.layout, team)
+        truth = Truth(part.labels, plan.weighting.of(part), part.origin)
+        pieces = [(part.first_row, part.table.n_rows)]
+        return cls(part.cache[plan.layout], truth, starting_margins(part, plan, team), pieces)
+
+
+class Evaluation:
+    """An evaluation set, or a part of one. Given the training `margins`, it shares them."""
+
+    def __init__(
+        self, part: Part, plan: Plan, team: Team, margins: np.ndarray | None = None
+    ) -> None:
+        self.truth = Truth(part.labels, part.weights, part.origin)
+        self.margins = starting_margins(part, plan, team) if margins is None else margins
+        self.trees = Trees(**Trees.fields_of(_NO_TREES))
+        self.walks = (
+            list(walks(self.trees, part.table, self.margins, team)) if margins is None else []
+        )
+
+    def add(self, forest: Forest, team: Team) -> None:
+        if self.walks:
+            self.trees.update(Trees.fields_of(forest))
+        for job in self.walks:
+            if forest.n_trees > job.n_lanes:
+                job.n_lanes = forest.n_trees
+                job.lanes = np.empty(team.size * 2 * job.n_lanes, np.int64)
+            run_walk(job, team)
+
+
+class Shard:
+    def __init__(
+        self, part: BinnedPart, evaluations: Sequence[Sequence[Evaluation]], plan: Plan, team: Team
+    ) -> None:
+        """`evaluations` holds this shard's parts of each evaluation set."""
+        self.part, self.evaluations, self.plan, self.team = part, evaluations, plan, team
+        self.loss = loss_of(plan.objective)
+        has_hessians = self.loss.has_hessians or plan.own_gradients is not None
+        (n_outputs, n_rows), weights = part.margins.shape, part.truth.weights
+        self.values = RowValues(
+            margins=part.margins,
+            gradients=np.empty((n_outputs, n_rows)),
+            hessians=np.zeros((n_outputs, n_rows * has_hessians)),
+            weights=np.empty(0) if weights is None else weights,
+        )
+        self.job = Derivatives(
+            labels=np.ascontiguousarray(part.truth.labels.T),
+            parameters=plan.parameters,
+            scales=np.ones(n_outputs),
+            totals=np.zeros((-(-n_rows // BLOCK_ROWS), n_outputs, TOTALS)),
+            n_rows=n_rows,
+            has_weights=weights is not None,
+            has_hessians=has_hessians,
+            **self.values._asdict(),
+        )
+        bins = part.bins if plan.coarse is None else coarse_bins(part.bins, plan.coarse)
+        self.rows = Rows(bins, self.values, part.pieces, plan.rules, team)
+
+    def _total(self, function: task) -> np.ndarray:
+        self.team.run(function, self.job, len(self.job.totals))
+        return np.add.reduce(self.job.totals)
+
+    def sum_scale_terms(self) -> np.ndarray:
+        assert self.loss.scale is not None
+        return self._total(self.loss.scale.terms)
+
+    def differentiate(self, scales: np.ndarray | None) -> np.ndarray:
+        """Computes the round's gradients. Returns their `Totals`, a row for each output."""
+        if self.plan.own_gradients is not None:
+            self._take_own_gradients(self.plan.own_gradients)
+            return self._total(measure)
+        if scales is not None:
+            self.job.scales[:] = scales
+        if self.loss.parameter == "expectile_alpha" and len(self.job.scales) > 1:
+            return self._total(differentiate_expectiles)
+        return self._total(self.loss.differentiate)
+
+    def _take_own_gradients(self, function: Gradients) -> None:
+        values = self.values
+        given = function(self.part.truth, values.margins.T)
+        for name, source, target in zip(("gradients", "hessians"), given, values[1:3], strict=True):
+            source = np.asarray(source, np.float64)
+            if source.size != target.size or (source.ndim > 1 and source.shape != target.T.shape):
+                raise ValueError(
+                    f"The objective returned {name} of shape {source.shape}, not {target.T.shape}."
+                )
+            target[:] = source.reshape(target.T.shape).T
+            if values.weights.size:  # which the function has applied, and the trees will again
+                np.divide(target, values.weights, out=target, where=values.weights > 0)
+
+    def attach(self, room: Room, orders: Orders) -> None:
+        self.rows.attach(room, orders)
+        if self.plan.coarse is not None:
+            self.recoder = Recoder(self.part.bins, self.rows)
+
+    def start_tree(self, start: TreeStart) -> None:
+        self.rows.start_tree(start)
+
+    def sum_chances(self, output: int, rate: float) -> np.ndarray:
+        return self.rows.sum_chances(output, rate)
+
+    def weigh_bins(self) -> np.ndarray:
+        return self.recoder.weigh_bins()
+
+    def recode(self, cell_map: np.ndarray) -> None:
+        self.recoder.recode(cell_map)
+
+    def rearrange(self, fields: dict[str, Any]) -> None:
+        self.rows.rearrange(fields)
+
+    def add_to_evaluations(self, forest: Forest) -> None:
+        for parts in self.evaluations:
+            for evaluation in parts:
+                evaluation.add(forest, self.team)
+
+    def evaluate(self) -> list[list[Score]]:
+        """For each evaluation set, the scores of each of its parts."""
+        return [
+            [score for part in parts for score in self._scores(part)] for parts in self.evaluations
+        ]
+
+    def _scores(self, evaluation: Evaluation) -> list[Score]:
+        if not evaluation.truth.total_weight:
+            return []
+        margins = evaluation.margins.T
+        predictions = link_of(self.plan.objective).to_prediction(margins)
+        return [
+            s
+            for metric in self.plan.metrics
+            for s in metric(evaluation.truth, predictions, margins)
+        ]

@@ -1,0 +1,77 @@
+"""The last step of growth: prunes, writes the node table, and orders the leaves added."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from xgb_numba.data.cuts import threshold_between
+from xgb_numba.runtime.compile import helper, task
+from xgb_numba.runtime.intrinsics import copy
+from xgb_numba.tree.growth import order_route
+from xgb_numba.tree.nodes import LEAF
+from xgb_numba.tree.state import NONE, Growth
+
+
+@helper
+def _prune_and_number(growth: Growth) -> None:
+    nodes = growth.nodes
+    for index in range(growth.n_nodes - 1, -1, -1):
+        left = nodes[index].left
+        is_weak = left != NONE and growth.splits[index].gain < growth.penalties.gamma
+        if is_weak and (nodes[left].left == NONE) & (nodes[left + 1].left == NONE):
+            nodes[index].left = NONE
+    nodes[0].position, growth.n_tree_nodes = 0, 1
+    for index in range(1, growth.n_nodes):
+        kept = nodes[nodes[index].parent].left != NONE
+        nodes[index].position = growth.n_tree_nodes if kept else NONE
+        growth.n_tree_nodes += kept
+
+
+@helper
+def _write_test(growth: Growth, split: Any, out: Any) -> None:
+    if split.set_words > 0:
+        out.set_start, out.set_words = growth.n_tree_words, split.set_words
+        copy(
+            growth.tree_sets[out.set_start :],
+            growth.orders.sets[split.set_start :],
+            split.set_words,
+        )
+        growth.n_tree_words += split.set_words
+    elif split.n_left == 0:  # present against missing
+        out.threshold, out.threshold32 = -math.inf, -math.inf
+    else:
+        start = growth.features[split.feature].start
+        lower, upper = growth.highs[start + split.n_left], growth.lows[start + 1 + split.next_bin]
+        out.threshold = threshold_between(lower, upper)
+        out.threshold32 = out.threshold
+        if out.threshold32 <= np.float32(lower):
+            out.threshold32 = upper if np.float32(upper) > np.float32(lower) else math.nan
+
+
+@task
+def finish_tree(growth: Growth, _: int, thread: int) -> None:
+    growth.orders.n_routes, growth.n_tree_words = 0, 0
+    if growth.is_full:
+        return
+    _prune_and_number(growth)
+    nodes, rate = growth.nodes, growth.learning_rate
+    for index in range(growth.n_nodes):
+        node, split = nodes[index], growth.splits[index]
+        if node.position == NONE:
+            continue
+        out = growth.tree_nodes[node.position]
+        out.value, out.weight, out.cover = node.weight * rate, node.weight, node.hessian
+        out.feature, out.left, out.gain, out.default_left = LEAF, LEAF, 0.0, 0
+        out.threshold, out.threshold32, out.set_start, out.set_words = 0.0, 0.0, 0, 0
+        if node.left == NONE:
+            if index == 0 or nodes[node.parent].is_routed:
+                order_route(growth, index).left_value = out.value
+            continue
+        out.feature, out.left, out.value = split.feature, nodes[node.left].position, 0.0
+        out.gain, out.default_left = split.gain, split.default_left
+        _write_test(growth, split, out)
+        if not node.is_routed:
+            route = order_route(growth, index)
+            route.left_value = nodes[node.left].weight * rate
+            route.right_value = nodes[node.left + 1].weight * rate

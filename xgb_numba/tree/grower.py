@@ -1,0 +1,170 @@
+"""Puts the grower's state and steps together. It reaches rows only through `Orders`.
+
+start_tree
+repeat:  [shards: apply splits, build histograms]  ->  search  ->  choose_splits
+finish_tree  ->  [shards: add leaves]
+"""
+
+import math
+
+import numpy as np
+
+from xgb_numba.data.layout import PRESORTED, Layout
+from xgb_numba.tree.arrangement import Arrangement, arrange
+from xgb_numba.tree.categories import CategorySearch, search_categories, write_sets
+from xgb_numba.tree.features import NodeFeatures, allow_features
+from xgb_numba.tree.finish import finish_tree
+from xgb_numba.tree.gain import Penalties
+from xgb_numba.tree.growth import choose_splits, read_tallies, start_tree
+from xgb_numba.tree.nodes import NODE, Tree
+from xgb_numba.tree.orders import PER_PAIR, Step
+from xgb_numba.tree.presorted import SCAN_WORDS, SortedSearch, search_presorted
+from xgb_numba.tree.rows import Rows
+from xgb_numba.tree.rules import Room, Rules
+from xgb_numba.tree.search import Search, search_numeric
+from xgb_numba.tree.state import GROWING, SPLIT, Growth
+from xgb_numba.tree.sums import Encoding
+
+_BLOCK_CELLS = 1024  # about a microsecond of search
+_FEATURE_CELLS = 32  # what taking up a feature costs, in cells
+_MAX_BLOCKS = 128
+_ROWS_PER_SHARED_CELL = 8  # a part's histogram must be cleared and added, so it needs this many
+
+
+class Grower:
+    def __init__(self, layout: Layout, rules: Rules, room: Room, threads: int) -> None:
+        self.layout, self.rules, self.room, self.threads = layout, rules, room, threads
+        features = layout.features
+        is_sorted, is_category = features["storage"] == PRESORTED, features["n_levels"] > 0
+        # Numeric features come first, as the categorical search prunes by their result.
+        kinds = [np.flatnonzero(k) for k in (~is_sorted & ~is_category, is_sorted, is_category)]
+        blocks = [_cut_into_blocks(features["n_bins"][members]) for members in kinds]
+        firsts = np.cumsum([0, *(len(starts) - 1 for starts in blocks)]).tolist()
+        self.orders = room.make_orders()
+        self.growth = self._make_growth(n_blocks=firsts[-1])
+        limited = rules.reg_alpha or rules.max_delta_step or rules.monotone.any()
+        self._numeric, self._sorted, self._categorical = (
+            Search(
+                growth=self.growth,
+                members=members,
+                block_starts=starts,
+                first_block=first,
+                lanes=room.lanes,
+                is_free=not limited and rules.min_child_samples == 1,
+            )
+            for members, starts, first in zip(kinds, blocks, firsts[:-1], strict=True)
+        )
+        self.start = [Step(start_tree, self.growth)]
+        self.finish = [Step(finish_tree, self.growth)]
+
+    def search(self, rows: Rows | None = None) -> list[Step]:
+        """From the built histograms to the next orders. Presorted features need the `rows`."""
+        steps = [Step(read_tallies, self.growth)]
+        if len(self.growth.allowed):
+            steps.append(Step(allow_features, self._node_features(), 1, PER_PAIR))
+        steps.append(Step(search_numeric, self._numeric, _n_blocks(self._numeric), PER_PAIR))
+        if rows is not None and _n_blocks(self._sorted):
+            job = self._sorted_search(rows)
+            steps.append(Step(search_presorted, job, _n_blocks(self._sorted), PER_PAIR))
+        if _n_blocks(self._categorical):
+            sets = self._category_search()
+            steps.append(Step(search_categories, sets, _n_blocks(self._categorical), PER_PAIR))
+            steps.append(Step(write_sets, sets, 1, PER_PAIR))
+        return [*steps, Step(choose_splits, self.growth)]
+
+    def take_tree(self) -> Tree:
+        growth = self.growth
+        nodes = growth.tree_nodes[: growth.n_tree_nodes].view(np.uint8).copy().view(NODE)
+        return Tree(nodes, growth.tree_sets[: growth.n_tree_words].copy())
+
+    def _make_growth(self, n_blocks: int) -> Growth:
+        layout, rules, room = self.layout, self.rules, self.room
+        n_features, n_seats = len(layout.features), 2 * room.max_pairs
+        by_node = (
+            min(rules.colsample_bylevel, rules.colsample_bynode) < 1 or rules.groups is not None
+        )
+        cells_per_row = room.slot_words // room.lanes / n_features
+        return Growth(
+            features=layout.features,
+            lows=layout.lows,
+            highs=layout.highs,
+            monotone=rules.monotone,
+            arrangement=Arrangement(**arrange(layout, np.ones(n_features, bool))),
+            encoding=Encoding(),
+            penalties=Penalties(
+                reg_lambda=rules.reg_lambda,
+                reg_alpha=rules.reg_alpha,
+                gamma=rules.gamma,
+                min_child_weight=rules.min_child_weight,
+                # Where no least count is asked for, rows may not be counted at all.
+                min_child_samples=rules.min_child_samples if rules.min_child_samples > 1 else 0,
+                max_delta_step=rules.max_delta_step or math.inf,
+            ),
+            orders=self.orders,
+            max_depth=rules.max_depth,
+            max_leaves=rules.max_leaves,
+            best_first=rules.best_first,
+            is_exact=rules.is_exact,
+            n_rows=layout.n_rows,
+            min_shared_rows=int(_ROWS_PER_SHARED_CELL * cells_per_row * (room.max_parts - 1)),
+            nodes=np.zeros(room.max_nodes, GROWING),
+            splits=np.zeros(room.max_nodes, SPLIT),
+            queue=np.zeros(room.max_nodes, np.int64),
+            free_slots=np.zeros(room.n_slots, np.int64),
+            n_spare_slots=room.n_spare_slots,
+            pairs=np.zeros(n_seats, np.int64),
+            candidates=np.zeros(n_seats * n_blocks, SPLIT),
+            n_blocks=n_blocks,
+            allowed=np.zeros(n_seats * n_features if by_node else 0, np.uint8),
+            tree_nodes=np.zeros(room.max_nodes, NODE),
+            tree_sets=np.zeros(room.set_words, np.int64),
+            counters=np.zeros(1, np.int64),
+        )
+
+    def _node_features(self) -> NodeFeatures:
+        rules = self.rules
+        return NodeFeatures(
+            growth=self.growth,
+            weights=rules.feature_weights,
+            level_rate=rules.colsample_bylevel,
+            node_rate=rules.colsample_bynode,
+            groups=np.empty(0, np.uint8) if rules.groups is None else rules.groups,
+            has_groups=rules.groups is not None,
+            scratch=np.empty(self.threads * 2 * len(rules.feature_weights), np.int64),
+        )
+
+    def _sorted_search(self, rows: Rows) -> SortedSearch:
+        return SortedSearch(
+            search=self._sorted,
+            partition=rows.partition,
+            words=rows.sampler.words,
+            presorted=rows.presorted,
+            entries=np.empty_like(rows.presorted),
+            spill=np.empty(self.threads * self.layout.n_rows, np.int64),
+            prefixes=np.empty(self.threads * SCAN_WORDS, np.int64),
+        )
+
+    def _category_search(self) -> CategorySearch:
+        most_cells = int(self.layout.features["n_bins"][self._categorical.members].max()) + 8
+        return CategorySearch(
+            search=self._categorical,
+            max_cat_to_onehot=self.rules.max_cat_to_onehot,
+            max_cat_threshold=self.rules.max_cat_threshold,
+            root_keys=np.empty(len(self.layout.lows), np.int64),
+            scratch=np.empty(self.threads * 3 * most_cells, np.int64),
+            most_cells=most_cells,
+        )
+
+
+def _n_blocks(search: Search) -> int:
+    return len(search.block_starts) - 1
+
+
+def _cut_into_blocks(n_bins: np.ndarray) -> np.ndarray:
+    """Where each block of features starts, and the end. Blocks are about equal in work."""
+    ends = np.cumsum(n_bins.astype(np.int64) + _FEATURE_CELLS)
+    if not len(ends):
+        return np.zeros(1, np.int64)
+    count = min(-(-int(ends[-1]) // _BLOCK_CELLS), _MAX_BLOCKS)
+    count += count % 2  # so that two threads finish together
+    return np.unique(np.searchsorted(ends, np.arange(count + 1) * ends[-1] // count, "right"))

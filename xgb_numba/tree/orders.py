@@ -1,0 +1,101 @@
+"""All that passes between the grower, which knows the tree, and a shard, which knows its rows.
+
+The grower writes routes and builds. Each shard sends its rows down the routes and adds its
+histograms for the builds. A last set of routes adds the leaf values to the margins.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xgb_numba.runtime.buffers import Ints, Records
+from xgb_numba.runtime.compile import helper, kernel, task
+from xgb_numba.runtime.structs import Struct
+from xgb_numba.runtime.team import keep_awake, run_tasks
+
+ROUTE = np.dtype(
+    [
+        ("node", np.int32),
+        ("left", np.int32),
+        ("feature", np.int32),  # LEAF where all rows take left_value
+        ("first_right", np.int32),  # the lowest bin that goes right
+        ("default_left", np.int32),
+        ("set_words", np.int32),
+        ("set_start", np.int64),
+        ("left_value", np.float64),
+        ("right_value", np.float64),
+    ],
+    align=True,
+)
+
+BUILD = np.dtype(
+    [
+        ("node", np.int32),
+        ("slot", np.int32),  # the histogram to fill
+        # A large node's rows are shared among threads. Part p > 0 fills slot spare + p - 1.
+        ("n_parts", np.int32),
+        ("spare", np.int32),
+    ],
+    align=True,
+)
+
+# The words of `Orders.tallies` for each build. The root's sums are known from nowhere else.
+FIRST, SECOND, SQUARES, WEIGHT, TALLY_WORDS = range(5)
+
+
+class Orders(Struct):
+    routes: Records
+    builds: Records
+    sets: Ints  # the bits of the routes' categories
+    histograms: Ints  # slots of `slot_words` each
+    tallies: Ints
+    slot_words: int
+    max_parts: int
+    n_routes: int = 0
+    n_builds: int = 0
+    n_pairs: int = 0  # of sibling nodes to search
+
+
+# What a step's number of tasks is multiplied by.
+ONCE, PER_BUILD, PER_PAIR = range(3)
+
+STEP = np.dtype([(name, np.int64) for name in ("function", "state", "n_tasks", "per")])
+
+
+class Step(NamedTuple):
+    function: task
+    state: Struct
+    n_tasks: int = 1
+    per: int = ONCE
+
+
+class Steps:
+    """Steps in the form that compiled code can run."""
+
+    def __init__(self, steps: list[Step]) -> None:
+        self.steps = [step for step in steps if step.n_tasks]  # which also keeps the states alive
+        self.table = np.array(
+            [(s.function.address(s.state), s.state.address, s.n_tasks, s.per) for s in self.steps],
+            STEP,
+        )
+
+
+@helper
+def _run_each(board: Ints, steps: Records, orders: Orders) -> None:
+    for position in range(len(steps)):
+        step = steps[position]
+        count = step.n_tasks
+        if step.per != ONCE:
+            count *= orders.n_builds if step.per == PER_BUILD else orders.n_pairs
+        run_tasks(board, step.function, step.state, count)
+
+
+@kernel
+def run_steps(board: Ints, orders: Orders, before: Records, loop: Records, after: Records) -> None:
+    """Runs `before`, then `loop` for as long as there are nodes to search, then `after`."""
+    keep_awake(board, True)
+    _run_each(board, before, orders)
+    while len(loop) > 0 and orders.n_pairs > 0:
+        _run_each(board, loop, orders)
+    _run_each(board, after, orders)
+    keep_awake(board, False)

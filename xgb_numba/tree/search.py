@@ -1,0 +1,184 @@
+"""Finds the best split of a node among the prefixes of a sequence of bins.
+
+Numeric, categorical and presorted features differ only in how they come by the prefix sums.
+"""
+
+from typing import Any
+
+from xgb_numba.data.layout import EXTRA_CELLS, SPARSE
+from xgb_numba.runtime.buffers import Ints
+from xgb_numba.runtime.compile import helper, inline, task
+from xgb_numba.runtime.intrinsics import bits_of, float_from_bits, select
+from xgb_numba.runtime.structs import Const, Struct
+from xgb_numba.tree.gain import free_scores, leaf_weight, score
+from xgb_numba.tree.state import NONE, Growth, may_use
+from xgb_numba.tree.sums import count_of, decode
+
+# A gain's low bits make way for its position, so that one integer maximum finds both. Gains that
+# agree to the remaining 8 digits count as tied, and the earliest wins.
+POSITION_BITS = 24
+POSITION = (1 << POSITION_BITS) - 1
+
+# A gain below this share of the node's own score may be nothing but rounding.
+_ROUNDING = 2.0**-46
+
+
+class Search(Struct):
+    growth: Growth
+    members: Ints  # the features that this search covers
+    block_starts: Ints  # cuts them into tasks
+    first_block: int  # among the growth's blocks
+    lanes: Const[int]
+    is_free: Const[bool]  # of α, bounds on weights and a least count of rows
+
+
+@inline
+def _gain(search: Search, node: Any, direction: int, first: int, second: int) -> float:
+    """The gain if the rows with these sums go left, or 0 if they may not."""
+    encoding, penalties = search.growth.encoding, search.growth.penalties
+    G_left, H_left = decode(first, second, search.lanes, encoding)
+    G_right, H_right = node.gradient - G_left, node.hessian - H_left
+    least = max(penalties.min_child_weight, encoding.hessian_unit)
+    allowed = (H_left >= least) & (H_right >= least)
+    if search.is_free:
+        scores = free_scores(G_left, H_left, G_right, H_right, penalties)
+    else:
+        left = leaf_weight(G_left, H_left, node.lower, node.upper, penalties)
+        right = leaf_weight(G_right, H_right, node.lower, node.upper, penalties)
+        scores = score(G_left, H_left, left, penalties) + score(G_right, H_right, right, penalties)
+        allowed &= direction * (right - left) >= 0
+        allowed &= count_of(second, encoding) >= penalties.min_child_samples
+        allowed &= count_of(node.second - second, encoding) >= penalties.min_child_samples
+    return select(allowed, scores - node.score, 0.0)
+
+
+@helper
+def _best_prefix(
+    search: Search, node: Any, direction: int, prefixes: Ints, more_first: int, more_second: int
+) -> int:
+    lanes, best = search.lanes, 0
+    for position in range(len(prefixes) // lanes):
+        first = prefixes[position * lanes] + more_first
+        second = prefixes[position * lanes + lanes - 1] + more_second
+        rounded = bits_of(_gain(search, node, direction, first, second)) + POSITION // 2
+        best = max(best, (rounded | POSITION) - position)
+    return best
+
+
+@helper
+def offer_prefixes(
+    search: Search, seat: int, feature: int, prefixes: Ints, present: Ints, charge: float, best: Any
+) -> bool:
+    """Replaces `best` if a prefix beats it. The first prefix must be the empty one.
+
+    `present` holds the sums of the node's rows that are not missing.
+    """
+    growth, lanes = search.growth, search.lanes
+    node, direction = growth.nodes[growth.pairs[seat]], growth.monotone[feature]
+    missing_first, missing_second = node.first - present[0], node.second - present[lanes - 1]
+    has_missing = (missing_first | missing_second) != 0
+    key, missing_left = 0, 0
+    for side in range(1 + has_missing):
+        rival = _best_prefix(
+            search, node, direction, prefixes, side * missing_first, side * missing_second
+        )
+        if rival >> POSITION_BITS > key >> POSITION_BITS:
+            key, missing_left = rival, side
+    gain = float_from_bits(key & ~POSITION)
+    if not gain - charge > best.merit:
+        return False
+
+    n_left = POSITION - (key & POSITION)
+    first, second = prefixes[n_left * lanes], prefixes[n_left * lanes + lanes - 1]
+    if (first == present[0]) & (second == present[lanes - 1]):
+        # Present against missing has one form, which no new value can fall outside of.
+        n_left, first, second, missing_left = 0, 0, 0, 1
+    best.merit, best.gain, best.feature, best.n_left = gain - charge, gain, feature, n_left
+    best.first = first + missing_left * missing_first
+    best.second = second + missing_left * missing_second
+    best.default_left, best.next_bin, best.set_words = missing_left, n_left, 0
+    if not has_missing:
+        # With nothing to learn from, a missing value is most likely to be like most rows.
+        best.default_left = 2 * decode(first, second, lanes, growth.encoding)[1] > node.hessian
+    return True
+
+
+@inline
+def cells_of(search: Search, node: Any, feature: int) -> Ints:
+    growth = search.growth
+    start = node.slot * growth.orders.slot_words + growth.arrangement.cells[feature] * search.lanes
+    n_words = (growth.features[feature].n_bins + EXTRA_CELLS) * search.lanes
+    return growth.orders.histograms[start : start + n_words]
+
+
+@helper
+def prefix_sums(search: Search, seat: int, feature: int) -> Ints:
+    """Finishes a node's histogram of one feature, and turns it into running sums in place.
+
+    Returns them up to the last bin. The second of a pair must come after the first.
+    """
+    growth, lanes = search.growth, search.lanes
+    node, column = growth.nodes[growth.pairs[seat]], growth.features[feature]
+    cells = cells_of(search, node, feature)
+    if node.build == NONE:
+        # The slot holds the parent's running sums, and a difference of those is one too.
+        sibling = cells_of(search, growth.nodes[growth.pairs[seat - 1]], feature)
+        for word in range(len(cells)):
+            cells[word] -= sibling[word]
+        return cells[: len(cells) - lanes]
+
+    build = growth.orders.builds[node.build]
+    for slot in range(build.spare, build.spare + build.n_parts - 1):
+        start = slot * growth.orders.slot_words + growth.arrangement.cells[feature] * lanes
+        part = growth.orders.histograms[start:]
+        for word in range(len(cells)):
+            cells[word] += part[word]
+    first, second = 0, 0
+    for cell in range(len(cells) // lanes):
+        first, second = first + cells[cell * lanes], second + cells[cell * lanes + lanes - 1]
+        cells[cell * lanes], cells[cell * lanes + lanes - 1] = first, second
+    if column.storage == SPARSE:
+        first, second = node.first - first, node.second - second
+        for cell in range(column.common_bin + 1, len(cells) // lanes):
+            cells[cell * lanes] += first
+            if lanes == 2:
+                cells[cell * lanes + 1] += second
+    return cells[: len(cells) - lanes]
+
+
+@helper
+def open_block(search: Search, pair: int, block: int) -> tuple[range, Ints]:
+    """Resets a task's candidates. Returns its seats and its features."""
+    growth = search.growth
+    seats = range(2 * pair, 2 * pair + 1 + (growth.pairs[2 * pair + 1] != NONE))
+    for seat in seats:
+        best = candidate_of(search, seat, block)
+        best.merit, best.feature = abs(growth.nodes[growth.pairs[seat]].score) * _ROUNDING, NONE
+    return seats, search.members[search.block_starts[block] : search.block_starts[block + 1]]
+
+
+@inline
+def candidate_of(search: Search, seat: int, block: int) -> Any:
+    return search.growth.candidates[seat * search.growth.n_blocks + search.first_block + block]
+
+
+@task
+def search_numeric(search: Search, index: int, thread: int) -> None:
+    growth, lanes, n_blocks = search.growth, search.lanes, len(search.block_starts) - 1
+    seats, features = open_block(search, index // n_blocks, index % n_blocks)
+    for member in range(len(features)):
+        feature = features[member]
+        if not growth.arrangement.used[feature]:
+            continue
+        for seat in seats:
+            prefixes = prefix_sums(search, seat, feature)
+            best, present = candidate_of(search, seat, index % n_blocks), len(prefixes) - lanes
+            if not may_use(growth, seat, feature):
+                continue
+            won = offer_prefixes(search, seat, feature, prefixes, prefixes[present:], 0.0, best)
+            if won and growth.is_exact:
+                # `exact` cuts midway to the next value that this node holds.
+                word = best.n_left * lanes + lanes - 1
+                while word < present and prefixes[word + lanes] == prefixes[word]:
+                    word += lanes
+                best.next_bin = word // lanes
