@@ -5,6 +5,7 @@ from xgb_numba._version import __version__
 from xgb_numba.booster.booster import Booster
 from xgb_numba.data.dmatrix import DMatrix, QuantileDMatrix
 from xgb_numba.native import cv, train
+from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree
 from xgb_numba.sklearn import XGBRegressor
 
 __all__ = [
@@ -15,5 +16,8 @@ __all__ = [
     "__version__",
     "callback",
     "cv",
+    "plot_importance",
+    "plot_learning_curve",
+    "plot_tree",
     "train",
 ]

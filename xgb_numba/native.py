@@ -47,7 +47,9 @@ def train(
     """Boosts `num_boost_round` rounds on `dtrain`, as `xgboost.train` does."""
     recipe = _local_recipe(params, dtrain, obj, custom_metric, model_to_continue(xgb_model))
     evals = list(evals or ())
-    hooks = all_callbacks(callbacks, evals and verbose_eval, early_stopping_rounds, maximize)
+    hooks = all_callbacks(
+        callbacks, verbose_eval if evals else False, early_stopping_rounds, maximize
+    )
     with team_for(dtrain.table, recipe.settings["n_jobs"]) as team:
         fit = _start(recipe, dtrain, evals, team)
         booster, history = fit.run(checked("n_estimators", num_boost_round), hooks)

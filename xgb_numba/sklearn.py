@@ -217,9 +217,9 @@ class XGBRegressor(RegressorMixin, BaseEstimator):
         values = inference.contributions(table, base_margin, self._threads())
         return explanation(inference.model, X, table, values)
 
-    def to_shap(self) -> dict[str, Any]:
+    def to_shap(self, *, background: bool = False) -> dict[str, Any]:
         """The model in the form that `shap.TreeExplainer` takes."""
-        return self.get_booster().to_shap()
+        return self.get_booster().to_shap(background=background)
 
     def _threads(self) -> int | None:
         n_jobs = self.n_jobs

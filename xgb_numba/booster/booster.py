@@ -141,9 +141,9 @@ class Booster:
     def _n_jobs(self) -> int | None:
         return checked("n_jobs", self.params.get("n_jobs"))
 
-    def to_shap(self) -> dict[str, Any]:
+    def to_shap(self, *, background: bool = False) -> dict[str, Any]:
         """The model in the form that `shap.TreeExplainer` takes."""
-        return shap_model(self.inference().model)
+        return shap_model(self.inference().model, background=background)
 
     def get_score(self, fmap: Any = "", importance_type: str = "weight") -> dict[str, Any]:
         model = self.inference().model

@@ -44,9 +44,8 @@ def plan_sweep(forest: Forest, trees: Trees) -> Plan | None:
         .astype(np.min_scalar_type(len(keys)))[order]
         .argsort(kind="stable")
     ]
-    splits, is_category, keys, thresholds = (
-        a[order] for a in (splits, is_category, keys, thresholds)
-    )
+    splits, is_category = splits[order], is_category[order]
+    keys, thresholds = keys[order], thresholds[order]
 
     source, source_starts = _runs(keys)
     edge, edge_starts = _runs(keys, thresholds)

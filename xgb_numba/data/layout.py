@@ -23,9 +23,9 @@ FEATURE = np.dtype(
     [
         # A feature's cells are: one that stays zero, one for each bin, and one for missing.
         ("start", np.int64),
-        ("n_bins", np.int32),  # which is also the code of a missing value
-        ("n_levels", np.int32),  # categories seen in training; 0 for a numeric feature
-        ("common_bin", np.int32),  # of the entries that sparse storage leaves out
+        ("n_bins", np.int64),  # which is also the code of a missing value
+        ("n_levels", np.int64),  # categories seen in training; 0 for a numeric feature
+        ("common_bin", np.int64),  # of the entries that sparse storage leaves out
         ("storage", np.uint8),
         ("width", np.uint8),  # bytes a code
     ],
@@ -106,7 +106,7 @@ def lay_out(
         features["n_levels"][feature] = len(columns[feature].lows)
         if len(columns[feature].lows):
             features["n_bins"][feature] = n_categories
-    n_bins = features["n_bins"].astype(np.int64)
+    n_bins = features["n_bins"]
     n_codes = n_bins + [column.has_missing for column in columns]
     features["width"] = np.where(n_codes <= NARROW_BINS, 1, np.where(n_bins <= MAX_BIN, 2, 4))
     features["storage"] = _choose_storage(features, columns, n_rows, exact)

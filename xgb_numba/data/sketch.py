@@ -146,7 +146,8 @@ def _look_within(request: Request, summary: Summary, mask: np.ndarray) -> Reques
 
 
 def _replace_cells(summary: Summary, mask: np.ndarray, finer: Summary) -> Summary:
-    lows, highs, weights = (np.append(summary[part][~mask], finer[part]) for part in range(3))
+    pairs = zip(summary[:3], finer[:3], strict=True)
+    lows, highs, weights = (np.append(kept[~mask], new) for kept, new in pairs)
     order = lows.argsort()
     return summary._replace(lows=lows[order], highs=highs[order], weights=weights[order])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.dump import _read_fmap
+from xgb_numba.booster.dump import read_fmap
 from xgb_numba.booster.files.thresholds import flip_points
 from xgb_numba.data.display import show_category, show_time
 from xgb_numba.data.schema import Schema
@@ -53,7 +53,7 @@ def plot_tree(
         raise ValueError(f"max_depth must not be negative, but it is {max_depth}.")
     schema = model.schema
     if fmap:
-        schema = replace(schema, names=tuple(_read_fmap(fmap, schema.n_features)))
+        schema = replace(schema, names=tuple(read_fmap(fmap, schema.n_features)))
     tree = model.forest.tree(_tree_index(tree_idx, num_trees, model.forest.n_trees))
     split_style = _node_style(condition_node_params, "#e3eefa")
     leaf_style = _node_style(leaf_node_params, "#fdf0dc")

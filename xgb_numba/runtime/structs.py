@@ -13,7 +13,7 @@ import functools
 import hashlib
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from llvmlite import ir
@@ -88,7 +88,7 @@ class _Reference:
 
 
 @functools.cache
-def _struct_type(struct: type["Struct"], members: tuple[Any, ...]) -> StructType:
+def _struct_type(struct: Any, members: tuple[Any, ...]) -> StructType:
     return StructType(struct.__name__, dict(zip(struct._hints, members, strict=True)))
 
 
@@ -112,7 +112,7 @@ class Struct:
         if fields.keys() != self._hints.keys():
             raise TypeError(f"wrong fields: {fields.keys() ^ self._hints.keys()}")
         members = tuple(_member(hint, fields[name]) for name, hint in self._hints.items())
-        self.numba_type = _struct_type(type(self), members)
+        self.numba_type = _struct_type(cast(Any, type(self)), members)
         memory = np.zeros(len(members) * _WORDS_PER_FIELD, np.int64)
         self.address = memory.ctypes.data
         self._ints, self._floats = memory.data, memory.view(np.float64).data

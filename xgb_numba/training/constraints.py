@@ -91,7 +91,7 @@ def _groups(given: Any, schema: Schema) -> np.ndarray | None:
     given = _parsed(name, () if given is None else given)
     if not np.iterable(given) or not all(np.iterable(g) and not isinstance(g, str) for g in given):
         raise ValueError(f"{name} must be a list of lists of columns, not {given!r}.")
-    groups = np.zeros((len(given), schema.n_features), np.uint8)
+    groups = np.zeros((len(list(given)), schema.n_features), np.uint8)
     for members, group in zip(groups, given, strict=True):
         members[[_position(name, feature, schema) for feature in group]] = 1
     return groups if len(groups) else None

@@ -37,7 +37,7 @@ def _sum_terms(weighting: Weighting, terms: Callable[..., Any], part: Part, _: T
 
 def _means(source: Source, weighting: Weighting, terms: Callable[..., Any]) -> np.ndarray:
     """The weighted mean of each row of `terms(labels)`, where labels is (targets, rows)."""
-    sums = source.reduce(partial(_sum_terms, weighting, terms), sum)
+    sums = source.reduce(partial(_sum_terms, weighting, terms), lambda parts: np.sum(parts, axis=0))
     return (sums[:-1] / sums[-1]).astype(np.float64)
 
 

@@ -52,7 +52,11 @@ class LocalShards:
             Steps(rows.route_and_build() + grower.search(rows)),
             Steps(grower.finish + rows.add_leaves()),
         )
-        self._arguments = (self.team.board, grower.orders, *(steps.table for steps in self._steps))
+        self._arguments: tuple[Any, ...] = (
+            self.team.board,
+            grower.orders,
+            *(steps.table for steps in self._steps),
+        )
         self._run = run_steps.specialised(*self._arguments)
 
     def grow(self) -> None:

@@ -59,7 +59,9 @@ def _count(objective: Any, part: Part, _: Team) -> Census:
 
 def _add_censuses(parts: list[Census]) -> Census:
     weights, heaviest, n_weighted, n_targets, has_base_margin = zip(*parts, strict=True)
-    return Census(sum(weights), max(heaviest), sum(n_weighted), n_targets[0], has_base_margin[0])
+    return Census(
+        sum(weights, Fraction()), max(heaviest), sum(n_weighted), n_targets[0], has_base_margin[0]
+    )
 
 
 def take_census(source: Source, settings: Mapping[str, Any]) -> tuple[Census, Weighting]:

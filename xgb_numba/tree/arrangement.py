@@ -26,7 +26,7 @@ class Arrangement(Struct):
 def arrange(layout: Layout, used: np.ndarray) -> dict[str, Any]:
     """The fields of an `Arrangement` of the features that are `used`."""
     features = layout.features
-    storage, sizes = features["storage"], features["n_bins"].astype(np.int64) + EXTRA_CELLS
+    storage, sizes = features["storage"], features["n_bins"] + EXTRA_CELLS
     narrow, wide = (np.flatnonzero(used & (storage == kind)) for kind in (NARROW, WIDE))
     cells = features["start"].copy()
     end = int(sizes[storage == SPARSE].sum())

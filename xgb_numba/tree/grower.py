@@ -162,7 +162,7 @@ def _n_blocks(search: Search) -> int:
 
 def _cut_into_blocks(n_bins: np.ndarray) -> np.ndarray:
     """Where each block of features starts, and the end. Blocks are about equal in work."""
-    ends = np.cumsum(n_bins.astype(np.int64) + _FEATURE_CELLS)
+    ends = np.cumsum(n_bins + _FEATURE_CELLS)
     if not len(ends):
         return np.zeros(1, np.int64)
     count = min(-(-int(ends[-1]) // _BLOCK_CELLS), _MAX_BLOCKS)

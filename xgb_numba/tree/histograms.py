@@ -5,7 +5,6 @@ and up to eight words (one cache line) to a row of a panel. One load then feeds 
 which fit in the L1 cache together.
 """
 
-from typing import Any
 
 import numpy as np
 
@@ -99,8 +98,8 @@ def _assignment(builder: Builder, index: int, n_units: int) -> tuple[int, int, i
     """
     orders, n_slices = builder.orders, len(builder.partition.slice_starts) - 1
     part, number = index // n_units // orders.n_builds, index // n_units % orders.n_builds
-    build: Any = orders.builds[number]
-    node, slot, first, stop = np.int64(build.node), np.int64(build.slot), 0, n_slices
+    build = orders.builds[number]
+    node, slot, first, stop = build.node, build.slot, 0, n_slices
     if build.n_parts > 1:
         first, stop = n_slices * part // build.n_parts, n_slices * (part + 1) // build.n_parts
         slot = build.spare + part - 1 if part > 0 else slot

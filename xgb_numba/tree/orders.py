@@ -15,12 +15,12 @@ from xgb_numba.runtime.team import keep_awake, run_tasks
 
 ROUTE = np.dtype(
     [
-        ("node", np.int32),
-        ("left", np.int32),
-        ("feature", np.int32),  # LEAF where all rows take left_value
-        ("first_right", np.int32),  # the lowest bin that goes right
-        ("default_left", np.int32),
-        ("set_words", np.int32),
+        ("node", np.int64),
+        ("left", np.int64),
+        ("feature", np.int64),  # LEAF where all rows take left_value
+        ("first_right", np.int64),  # the lowest bin that goes right
+        ("default_left", np.int64),
+        ("set_words", np.int64),
         ("set_start", np.int64),
         ("left_value", np.float64),
         ("right_value", np.float64),
@@ -30,11 +30,11 @@ ROUTE = np.dtype(
 
 BUILD = np.dtype(
     [
-        ("node", np.int32),
-        ("slot", np.int32),  # the histogram to fill
+        ("node", np.int64),
+        ("slot", np.int64),  # the histogram to fill
         # A large node's rows are shared among threads. Part p > 0 fills slot spare + p - 1.
-        ("n_parts", np.int32),
-        ("spare", np.int32),
+        ("n_parts", np.int64),
+        ("spare", np.int64),
     ],
     align=True,
 )

@@ -20,7 +20,7 @@ from xgb_numba.runtime.structs import Struct
 from xgb_numba.tree.nodes import LEAF, in_set
 from xgb_numba.tree.orders import Orders
 
-SPAN = np.dtype([("start", np.uint32), ("stop", np.uint32)])
+SPAN = np.dtype([("start", np.int32), ("stop", np.int32)])
 RUNS_PER_SLICE = 2
 
 
@@ -78,13 +78,13 @@ def rows_of(partition: Partition, run: int, node: int) -> Ints:
 
 @inline
 def _is_within(code: int, first: int, count: int) -> bool:
-    return np.uint64(code - first) < np.uint64(count)
+    return bool(np.uint64(code - first) < np.uint64(count))
 
 
 @inline
 def _right_bins(route: Any, n_bins: int) -> tuple[int, int]:
     """The first and the number of the codes that go right. Missing is the code after all bins."""
-    return np.int64(route.first_right), n_bins - route.first_right + 1 - route.default_left
+    return route.first_right, n_bins - route.first_right + 1 - route.default_left
 
 
 @inline
@@ -123,7 +123,7 @@ def _mark_sparse(columns: Columns, rows: Ints, route: Any, sets: Ints, sides: By
     feature = columns.features[route.feature]
     entry, stop = columns.entry_starts[route.feature], columns.entry_starts[route.feature + 1]
     entry_rows = columns.entry_rows
-    common = _bin_goes_right(route, sets, feature.n_bins, np.int64(feature.common_bin))
+    common = _bin_goes_right(route, sets, feature.n_bins, feature.common_bin)
     for position in range(len(rows)):
         row = rows[position]
         while entry < stop and entry_rows[entry] < row:

@@ -51,9 +51,9 @@ def _span(partition: Partition, node: int) -> tuple[int, int]:
     """Nodes lie in the same order in a sorted column as in each run of the partition."""
     start, stop = 0, 0
     for run in range(len(partition.spans) // partition.max_nodes):
-        origin = np.int64(span_of(partition, run, 0).start)
-        start += np.int64(span_of(partition, run, node).start) - origin
-        stop += np.int64(span_of(partition, run, node).stop) - origin
+        origin = span_of(partition, run, 0).start
+        start += span_of(partition, run, node).start - origin
+        stop += span_of(partition, run, node).stop - origin
     return start, stop
 
 
