@@ -14,9 +14,9 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numba
 from numba.core import types
-from numba.extending import register_jitable
 
 from xgb_numba.runtime.cache import KernelCache
+from xgb_numba.runtime.helpers import register_helper
 from xgb_numba.runtime.structs import Struct, type_of
 
 P = ParamSpec("P")
@@ -27,17 +27,20 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
-    return register_jitable(**_OPTIONS, no_cfunc_wrapper=True)(function)
+    register_helper(function, _OPTIONS)
+    return function
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """A helper that is always merged into its caller, so that it can sit in a vector loop."""
-    return register_jitable(**_OPTIONS, no_cfunc_wrapper=True, forceinline=True)(function)
+    register_helper(function, _OPTIONS | {"forceinline": True})
+    return function
 
 
 def reordering_sums(function: Callable[P, R]) -> Callable[P, R]:
     """A helper whose float sums may be split over vector lanes. NaN keeps its meaning."""
-    return register_jitable(**_OPTIONS, no_cfunc_wrapper=True, fastmath={"reassoc"})(function)
+    register_helper(function, _OPTIONS | {"fastmath": {"reassoc"}})
+    return function
 
 
 def _compile(function: Callable[..., Any], argument_types: tuple[Any, ...], **options: Any) -> Any:

@@ -47,7 +47,7 @@ class LocalShards:
     def attach(self, grower: Grower) -> None:
         self.shard.attach(grower.room, grower.orders)
         rows = self.shard.rows
-        self._steps = (
+        self.steps = (
             Steps(grower.start),
             Steps(rows.route_and_build() + grower.search(rows)),
             Steps(grower.finish + rows.add_leaves()),
@@ -55,7 +55,7 @@ class LocalShards:
         self._arguments: tuple[Any, ...] = (
             self.team.board,
             grower.orders,
-            *(steps.table for steps in self._steps),
+            *(steps.table for steps in self.steps),
         )
         self._run = run_steps.specialised(*self._arguments)
 

@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy against XGBoost and its peers. See `docs/performance.md`."""

@@ -1,0 +1,82 @@
+"""Times fitting and prediction against XGBoost and its peers: python -m benchmarks.compare
+
+Each cell is how many times faster xgb_numba is, with that library's test RMSE over ours in
+brackets. Binning and sorting are included; compilation is not.
+"""
+
+import argparse
+from collections import defaultdict
+from functools import partial
+
+import numpy as np
+
+from benchmarks import tables
+from benchmarks.libraries import OURS, PEERS, make, prepared
+from benchmarks.timing import duration, interleave, print_header, print_machine, print_row, summary
+
+_MAX_PREDICTED_ROWS = 1_000_000
+
+
+def compare(data: tables.Data, depth: int, options: argparse.Namespace) -> dict[str, float]:
+    names, threads = [OURS, *options.peers], options.threads
+    training, test = data.split()
+    if data.name in options.shapes:  # the named shape is what is fitted
+        training, test = data, tables.generate(f"20kx{data.name.partition('x')[2]}", seed=1)
+    models = {name: make(name, data.X, threads, depth, options.method) for name in names}
+    rows = {name: prepared(name, training.X) for name in names}
+    warm = make(OURS, data.X, threads, depth, options.method).set_params(n_estimators=2)
+    warm.fit(training.X[:50_000], training.y[:50_000]).predict(training.X[:50_000])
+    warm.predict(training.X[:1])
+
+    jobs = {name: partial(models[name].fit, rows[name], training.y) for name in names}
+    fit = interleave(jobs, options.repeats, options.budget)
+    errors = {
+        name: np.sqrt(np.mean((model.predict(prepared(name, test.X)) - test.y) ** 2))
+        for name, model in models.items()
+    }
+    batch, one = (
+        interleave(
+            {n: partial(models[n].predict, rows[n][:size]) for n in (OURS, "xgboost")},
+            repeats=7,
+            budget=options.budget / 2,
+            calls=100 if size == 1 else max(20_000 // len(training.y), 1),
+        )
+        for size in (_MAX_PREDICTED_ROWS, 1)
+    )
+    ratios = {name: fit[name] / fit[OURS] for name in options.peers}
+    cells = [f"{ratios[name]:.1f} ({errors[name] / errors[OURS]:.3f})" for name in options.peers]
+    ratios["fastest peer"] = min(ratios.values())
+    ratios["batch prediction"] = batch["xgboost"] / batch[OURS]
+    ratios["one-row prediction"] = one["xgboost"] / one[OURS]
+    predictions = (f"{ratios[name]:.1f}" for name in ("batch prediction", "one-row prediction"))
+    print_row(data.name, depth, duration(fit[OURS]), f"{errors[OURS]:.4g}", *cells, *predictions)
+    return ratios
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    tables.add_arguments(parser, tables.SHAPES)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--method", choices=["hist", "approx", "exact"], default="hist")
+    parser.add_argument("--depths", nargs="+", type=int, default=[6])
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--budget", type=float, default=10, help="seconds after which not to repeat")
+    options = parser.parse_args()
+    # Only XGBoost and hessboost have the other methods.
+    peers = [p for p in options.peers if options.method == "hist" or p == "hessboost"]
+    options.peers = list(dict.fromkeys(["xgboost", *peers]))
+
+    print_machine(options.threads)
+    print_header("table", "depth", "our fit", "our RMSE", *options.peers, "predict", "one row")
+    ratios = defaultdict(list)
+    for data in tables.chosen(options):
+        for depth in options.depths:
+            for name, ratio in compare(data, depth, options).items():
+                ratios[name].append(ratio)
+    print()
+    for name, values in ratios.items():
+        print(f"- {name}: {summary(values)}")
+
+
+if __name__ == "__main__":
+    main()

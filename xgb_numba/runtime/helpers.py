@@ -1,0 +1,63 @@
+"""Functions that only other compiled code calls.
+
+Numba would optimise each on its own and make machine code for it, then do both again inside every
+caller. That doubles the time to compile, and a loop optimised before its caller's constants are
+known is never unrolled for them. So a helper stops at LLVM IR, which its callers link in.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import compiler, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer, infer_global
+from numba.extending import lower_builtin
+
+
+class _Unoptimised(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _to_llvm(function: Callable[..., Any], argument_types: Any, options: dict[str, Any]) -> Any:
+    flags, context = compiler.Flags(), cpu_target.target_context
+    cpu_target.options.parse_as_flags(flags, {"nopython": True, **options})
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    library = _Unoptimised(context.codegen(), function.__qualname__)
+    return compiler.compile_extra(
+        cpu_target.typing_context, context, function, argument_types, None, flags, {}, library
+    )
+
+
+def register_helper(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    """Lets compiled code call `function`. To Python it stays as it is."""
+    compiled: dict[Any, Any] = {}
+
+    @infer
+    class Template(AbstractTemplate):
+        key = function
+
+        def generic(self, args: Any, _: Any) -> Any:
+            # One version serves every width of integer, and every constant.
+            widened = tuple(
+                types.int64 if isinstance(arg, types.Integer) else types.unliteral(arg)
+                for arg in args
+            )
+            if widened not in compiled:
+                compiled[widened] = _to_llvm(function, widened, options)
+            return compiled[widened].signature.return_type(*widened)
+
+    infer_global(function, types.Function(Template))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = compiled[signature.args]
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, args)
