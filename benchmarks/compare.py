@@ -60,7 +60,9 @@ def main() -> None:
     parser.add_argument("--method", choices=["hist", "approx", "exact"], default="hist")
     parser.add_argument("--depths", nargs="+", type=int, default=[6])
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--budget", type=float, default=10, help="seconds after which not to repeat")
+    parser.add_argument(
+        "--budget", type=float, default=10, help="seconds after which not to repeat"
+    )
     options = parser.parse_args()
     # Only XGBoost and hessboost have the other methods.
     peers = [p for p in options.peers if options.method == "hist" or p == "hessboost"]

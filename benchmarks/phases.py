@@ -51,7 +51,9 @@ def profile(model, data):
             built = orders.builds["node"][: orders.n_builds].copy()
             run(loop)
             start = time.perf_counter()
-            spans = rows.partition.spans.reshape(-1, rows.partition.max_nodes)[::RUNS_PER_SLICE, built]
+            spans = rows.partition.spans.reshape(-1, rows.partition.max_nodes)[
+                ::RUNS_PER_SLICE, built
+            ]
             cells["rows"] += int(np.sum(spans["stop"] - spans["start"]))
             cells["counting"] += time.perf_counter() - start
         run(after)

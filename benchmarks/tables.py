@@ -66,7 +66,9 @@ def add_arguments(parser: argparse.ArgumentParser, shapes: list[str]) -> None:
     parser.add_argument("--shapes", nargs="*", default=shapes, help="such as 20kx10 or 1Mx50-mixed")
     parser.add_argument("--data", type=Path, help="a folder of Parquet tables with a target column")
     parser.add_argument("--only", nargs="*", help="the names of the folder's tables to use")
-    parser.add_argument("--frames", action="store_true", help="keep those as frames with categories")
+    parser.add_argument(
+        "--frames", action="store_true", help="keep those as frames with categories"
+    )
     parser.add_argument("--threads", type=int, default=2)
 
 

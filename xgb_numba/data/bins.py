@@ -50,15 +50,13 @@ class Bins:
 def bin_table(table: Table, layout: Layout, team: Team) -> Bins:
     bins = Bins.empty(layout, table.n_rows, _bin_entries(table, layout, team))
     dense = layout.stored_as(NARROW, WIDE, PRESORTED)
-    n_bins = layout.features["n_bins"].tolist()
+    n_codes = layout.features["n_codes"].tolist()
 
     def bin_group(group: slice) -> None:
         for feature, values in zip(dense[group].tolist(), table.columns(dense[group]), strict=True):
-            codes = bins.column(feature)
-            # Only a row of weight 0 can be missing where all 256 codes are taken. It adds
-            # nothing to any histogram, so any bin will do.
-            missing = min(n_bins[feature], 256**codes.itemsize - 1)
-            locate(values, layout.edges(feature), missing, codes)
+            # Where missing has no code, only a row of weight 0 can be missing. It adds nothing
+            # to any histogram, so the last bin will do.
+            locate(values, layout.edges(feature), n_codes[feature] - 1, bins.column(feature))
 
     team.map(bin_group, column_groups(table, len(dense), team))
     return bins

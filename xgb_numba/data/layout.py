@@ -1,5 +1,6 @@
 """What the bins of each feature are, and how its column is stored. The same on every shard."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,15 +18,17 @@ MAX_BIN = 65535
 NARROW = 0  # a byte a row; histograms are built eight features at a time
 WIDE = 1  # 2 or 4 bytes a row; histograms are built column by column
 SPARSE = 2  # only the rows outside its common bin
-PRESORTED = 3  # 2 or 4 bytes a row; no histogram, but a scan of its rows in sorted order
+PRESORTED = 3  # 4 bytes a row; no histogram, but a scan of its rows in sorted order
 
 FEATURE = np.dtype(
     [
         # A feature's cells are: one that stays zero, one for each bin, and one for missing.
         ("start", np.int64),
         ("n_bins", np.int64),  # which is also the code of a missing value
+        ("n_codes", np.int64),  # one more, if training rows have missing values
         ("n_levels", np.int64),  # categories seen in training; 0 for a numeric feature
         ("common_bin", np.int64),  # of the entries that sparse storage leaves out
+        ("channel", np.int64),  # narrow features with the same one share a byte of each row
         ("storage", np.uint8),
         ("width", np.uint8),  # bytes a code
     ],
@@ -107,9 +110,11 @@ def lay_out(
         if len(columns[feature].lows):
             features["n_bins"][feature] = n_categories
     n_bins = features["n_bins"]
-    n_codes = n_bins + [column.has_missing for column in columns]
+    n_codes = features["n_codes"] = n_bins + [column.has_missing for column in columns]
     features["width"] = np.where(n_codes <= NARROW_BINS, 1, np.where(n_bins <= MAX_BIN, 2, 4))
     features["storage"] = _choose_storage(features, columns, n_rows, exact)
+    features["width"][features["storage"] == PRESORTED] = 4
+    _bundle(features, n_rows)
 
     order = np.argsort(features["storage"] != SPARSE, kind="stable")
     ends = np.cumsum(n_bins[order] + EXTRA_CELLS)
@@ -140,3 +145,19 @@ def _choose_storage(
     if rare.sum() >= 32:
         storage[rare] = SPARSE
     return storage
+
+
+def _bundle(features: np.ndarray, n_rows: int) -> None:
+    """Packs few-valued features into channels, where one addition serves all of them."""
+    # Summing out a joint histogram costs about as much as a row for each of its cells.
+    most_codes = min(NARROW_BINS, n_rows // 64)
+    narrow = np.flatnonzero(features["storage"] == NARROW)
+    waiting = deque(narrow[features["n_codes"][narrow].argsort(kind="stable")].tolist())
+    n_codes, channels = features["n_codes"].tolist(), [0] * len(features)
+    while waiting:  # the largest left takes the smallest while they fit
+        host = waiting.pop()
+        channels[host], size = host, n_codes[host]
+        while waiting and size * max(n_codes[waiting[0]], 2) <= most_codes:
+            guest = waiting.popleft()
+            channels[guest], size = host, size * max(n_codes[guest], 2)
+    features["channel"] = channels

@@ -16,6 +16,7 @@ ALL_BUT_SIGN = (1 << 63) - 1
 # Floats near this are one apart, so adding it rounds a number and leaves it in the low bits.
 # That converts between int64 and float64 below 2**51, for which AVX2 has no instruction.
 ROUNDER = 1.5 * 2.0**MANTISSA_BITS
+FLOAT_BITS = 50  # what a sum may fill, so that `to_float` can still take it after rounding
 
 _LN2 = math.log(2)
 

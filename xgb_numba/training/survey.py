@@ -10,7 +10,7 @@ import numpy as np
 from xgb_numba.data.layout import Layout, lay_out, sketch_columns
 from xgb_numba.data.sketch import Request, Summary, merge_each, summarise_table
 from xgb_numba.objectives.losses import check_labels, loss_of
-from xgb_numba.runtime.maths import exact_sum, unit_for
+from xgb_numba.runtime.maths import FLOAT_BITS, exact_sum, unit_for
 from xgb_numba.runtime.team import Team
 from xgb_numba.training.source import Part, Source
 
@@ -78,7 +78,7 @@ def take_census(source: Source, settings: Mapping[str, Any]) -> tuple[Census, We
     if positives != 1 and census.n_targets > 1:
         raise ValueError("scale_pos_weight needs a y of one column.")
     factor = float(census.n_weighted / census.weight) if is_tiny else 1.0
-    return census, Weighting(factor, positives, unit_for(float(census.weight), 50))
+    return census, Weighting(factor, positives, unit_for(float(census.weight), FLOAT_BITS))
 
 
 def _summarise_features(

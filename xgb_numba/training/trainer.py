@@ -186,7 +186,7 @@ class Trainer:
     def _start_tree(
         self, grower: Grower, units: Units, output: int, seed: int, rate: float
     ) -> None:
-        units.write_to(grower.growth.encoding)
+        grower.set_units(units)
         grower.growth.seed = hash((seed, 1))
         self.shards.tell(Shard.start_tree, TreeStart(units, output, seed, rate))
         if self.regrouper is not None:

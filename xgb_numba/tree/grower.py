@@ -18,16 +18,18 @@ from xgb_numba.tree.gain import Penalties
 from xgb_numba.tree.growth import choose_splits, read_tallies, start_tree
 from xgb_numba.tree.nodes import NODE, Tree
 from xgb_numba.tree.orders import PER_PAIR, Step
-from xgb_numba.tree.presorted import SCAN_WORDS, SortedSearch, search_presorted
+from xgb_numba.tree.presorted import RUN_ROWS, SCAN_WORDS, SortedSearch, search_presorted
 from xgb_numba.tree.rows import Rows
 from xgb_numba.tree.rules import Room, Rules
 from xgb_numba.tree.search import Search, search_numeric
 from xgb_numba.tree.state import GROWING, SPLIT, Growth
-from xgb_numba.tree.sums import Encoding
+from xgb_numba.tree.sums import Encoding, Units
 
-_BLOCK_CELLS = 1024  # about a microsecond of search
+# A smaller block is not worth a task, as each has its own best split to search in full. A larger
+# one has left the cache by the time that a sibling subtracts it.
+_BLOCK_CELLS = (3072, 8192)
 _FEATURE_CELLS = 32  # what taking up a feature costs, in cells
-_MAX_BLOCKS = 128
+_MAX_BLOCKS = 256
 _ROWS_PER_SHARED_CELL = 8  # a part's histogram must be cleared and added, so it needs this many
 
 
@@ -38,7 +40,7 @@ class Grower:
         is_sorted, is_category = features["storage"] == PRESORTED, features["n_levels"] > 0
         # Numeric features come first, as the categorical search prunes by their result.
         kinds = [np.flatnonzero(k) for k in (~is_sorted & ~is_category, is_sorted, is_category)]
-        blocks = [_cut_into_blocks(features["n_bins"][members]) for members in kinds]
+        blocks = [_cut_into_blocks(features["n_bins"][members], threads) for members in kinds]
         firsts = np.cumsum([0, *(len(starts) - 1 for starts in blocks)]).tolist()
         self.orders = room.make_orders()
         self.growth = self._make_growth(n_blocks=firsts[-1])
@@ -49,11 +51,14 @@ class Grower:
                 members=members,
                 block_starts=starts,
                 first_block=first,
+                ceilings=np.empty(threads * (len(members) + 8)),
+                most_members=len(members) + 8,
                 lanes=room.lanes,
                 is_free=not limited and rules.min_child_samples == 1,
             )
             for members, starts, first in zip(kinds, blocks, firsts[:-1], strict=True)
         )
+        self._units: Units | None = None
         self.start = [Step(start_tree, self.growth)]
         self.finish = [Step(finish_tree, self.growth)]
 
@@ -71,6 +76,11 @@ class Grower:
             steps.append(Step(search_categories, sets, _n_blocks(self._categorical), PER_PAIR))
             steps.append(Step(write_sets, sets, 1, PER_PAIR))
         return [*steps, Step(choose_splits, self.growth)]
+
+    def set_units(self, units: Units) -> None:
+        if units != self._units:
+            self._units = units
+            self.growth.encoding.update(units._asdict())
 
     def take_tree(self) -> Tree:
         growth = self.growth
@@ -134,13 +144,18 @@ class Grower:
         )
 
     def _sorted_search(self, rows: Rows) -> SortedSearch:
+        max_runs = self.layout.n_rows // RUN_ROWS + 16
         return SortedSearch(
             search=self._sorted,
             partition=rows.partition,
             words=rows.sampler.words,
             presorted=rows.presorted,
-            entries=np.empty_like(rows.presorted),
-            spill=np.empty(self.threads * self.layout.n_rows, np.int64),
+            columns=rows.columns,
+            rows=np.zeros_like(rows.presorted),
+            spill=np.empty(self.threads * self.layout.n_rows, np.uint32),
+            max_runs=max_runs,
+            ceilings=np.empty(self.threads * max_runs),
+            carried=np.empty(self.threads * 2 * max_runs, np.int64),
             prefixes=np.empty(self.threads * SCAN_WORDS, np.int64),
         )
 
@@ -160,11 +175,11 @@ def _n_blocks(search: Search) -> int:
     return len(search.block_starts) - 1
 
 
-def _cut_into_blocks(n_bins: np.ndarray) -> np.ndarray:
+def _cut_into_blocks(n_bins: np.ndarray, threads: int) -> np.ndarray:
     """Where each block of features starts, and the end. Blocks are about equal in work."""
     ends = np.cumsum(n_bins + _FEATURE_CELLS)
     if not len(ends):
         return np.zeros(1, np.int64)
-    count = min(-(-int(ends[-1]) // _BLOCK_CELLS), _MAX_BLOCKS)
-    count += count % 2  # so that two threads finish together
+    fewest, most = (-(-int(ends[-1]) // cells) for cells in _BLOCK_CELLS[::-1])
+    count = min(-(-fewest // threads) * threads, most, _MAX_BLOCKS)
     return np.unique(np.searchsorted(ends, np.arange(count + 1) * ends[-1] // count, "right"))

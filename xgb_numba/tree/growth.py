@@ -28,14 +28,14 @@ def _set_sums(growth: Growth, node: Any, first: int, second: int) -> None:
     node.can_split = (
         (node.depth < growth.max_depth)
         & (2 * max(penalties.min_child_weight, encoding.hessian_unit) <= H)
-        & (enough_rows | (encoding.count_bits == 0))
+        & (enough_rows | (encoding.count_mask == 0))
     )
 
 
 @inline
 def _size(growth: Growth, node: Any) -> float:
     """Its number of rows; where they are too many to count, a guess from its hessian."""
-    if growth.encoding.count_bits == 0:
+    if growth.encoding.count_mask == 0:
         return growth.n_rows * node.hessian / growth.nodes[0].hessian
     return float(count_of(node.second, growth.encoding))
 
@@ -169,7 +169,7 @@ def order_route(growth: Growth, index: int) -> Any:
     node, split = growth.nodes[index], growth.splits[index]
     route = growth.orders.routes[growth.orders.n_routes]
     growth.orders.n_routes += 1
-    route.node, route.left = index, node.left
+    route.node, route.left = index, LEAF
     route.feature = LEAF if node.left == NONE else split.feature
     route.first_right, route.default_left = split.n_left, split.default_left
     route.set_start, route.set_words = split.set_start, split.set_words
@@ -182,7 +182,7 @@ def _order_search(growth: Growth, index: int) -> None:
     sizes = _size(growth, growth.nodes[node.left]), _size(growth, growth.nodes[node.left + 1])
     smaller, larger = node.left + (sizes[1] < sizes[0]), node.left + (sizes[1] >= sizes[0])
     node.is_routed = True
-    order_route(growth, index)
+    order_route(growth, index).left = node.left
     _order_build(growth, smaller, min(sizes[0], sizes[1]))
     if node.slot == NONE:
         _order_build(growth, larger, max(sizes[0], sizes[1]))

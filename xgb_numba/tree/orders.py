@@ -16,7 +16,7 @@ from xgb_numba.runtime.team import keep_awake, run_tasks
 ROUTE = np.dtype(
     [
         ("node", np.int64),
-        ("left", np.int64),
+        ("left", np.int64),  # LEAF where the rows end, and take the values
         ("feature", np.int64),  # LEAF where all rows take left_value
         ("first_right", np.int64),  # the lowest bin that goes right
         ("default_left", np.int64),

@@ -15,7 +15,8 @@ from xgb_numba.data.bins import Bins
 from xgb_numba.data.layout import SPARSE
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import bits_of, copy, float_from_bits, reinterpret, select
+from xgb_numba.runtime.intrinsics import reinterpret
+from xgb_numba.runtime.sieve import sieve
 from xgb_numba.runtime.structs import Struct
 from xgb_numba.tree.nodes import LEAF, in_set
 from xgb_numba.tree.orders import Orders
@@ -48,6 +49,7 @@ class Columns(Struct):
 
 class Partition(Struct):
     order: Ints
+    padded_order: Ints  # the same memory and a little more, for loops that look ahead
     spans: Records  # (runs, max_nodes)
     max_nodes: int
     slice_starts: Ints
@@ -77,22 +79,17 @@ def rows_of(partition: Partition, run: int, node: int) -> Ints:
 
 
 @inline
-def _is_within(code: int, first: int, count: int) -> bool:
-    return bool(np.uint64(code - first) < np.uint64(count))
-
-
-@inline
 def _right_bins(route: Any, n_bins: int) -> tuple[int, int]:
-    """The first and the number of the codes that go right. Missing is the code after all bins."""
-    return route.first_right, n_bins - route.first_right + 1 - route.default_left
+    """The first and the last code that go right. Missing is the code after all bins."""
+    return route.first_right, n_bins - route.default_left
 
 
 @inline
 def _bin_goes_right(route: Any, sets: Ints, n_bins: int, code: int) -> bool:
     if route.set_words > 0 and code != n_bins:
         return in_set(sets[route.set_start : route.set_start + route.set_words], code)
-    first, count = _right_bins(route, n_bins)
-    return _is_within(code, first, count)
+    first, last = _right_bins(route, n_bins)
+    return (first <= code) & (code <= last)
 
 
 @inline
@@ -100,15 +97,6 @@ def _needs_marks(router: Router, route: Any) -> bool:
     feature = router.columns.features[route.feature]
     plain = (feature.width == 1) & (feature.storage != SPARSE) & (route.set_words == 0)
     return router.marks_all != 0 or not plain
-
-
-@helper
-def _test_of(router: Router, route: Any) -> tuple[Bytes, int, int]:
-    """A column of bytes, and the range of them that goes right."""
-    if _needs_marks(router, route):
-        return router.partition.sides, 1, 1
-    first, count = _right_bins(route, router.columns.features[route.feature].n_bins)
-    return router.columns.codes[router.columns.starts[route.feature] :], first, count
 
 
 @helper
@@ -160,53 +148,48 @@ def mark_sides(router: Router, slice_index: int, thread: int) -> None:
 
 
 @helper
-def split_rows(rows: Ints, codes: Bytes, first: int, count: int, spill: Ints) -> int:
-    """Moves the rows that go left to the front, in order, and returns their number."""
-    n_left, n_right = 0, 0
-    for position in range(len(rows)):
-        # Writing to both sides and advancing one is quicker than a branch that cannot be guessed.
-        row = rows[position]
-        right = _is_within(codes[row], first, count)
-        rows[n_left], spill[n_right] = row, row
-        n_left, n_right = n_left + 1 - right, n_right + right
-    copy(rows[n_left:], spill, n_right)
-    return n_left
-
-
-@task
-def apply_splits(router: Router, slice_index: int, thread: int) -> None:
+def _split_node(router: Router, route: Any, run: int, thread: int) -> int:
+    """Moves the rows that go left to the front of the node's span, and returns their number."""
     partition = router.partition
-    spill = partition.spill[thread * partition.slice_rows :]
-    for index in range(router.orders.n_routes):
-        route = router.orders.routes[index]
-        codes, first, count = _test_of(router, route)
-        for run in range(slice_index * RUNS_PER_SLICE, (slice_index + 1) * RUNS_PER_SLICE):
-            parent = span_of(partition, run, route.node)
-            left, right = (
-                span_of(partition, run, route.left),
-                span_of(partition, run, route.left + 1),
-            )
-            n_left = split_rows(rows_of(partition, run, route.node), codes, first, count, spill)
-            left.start, left.stop = parent.start, parent.start + n_left
-            right.start, right.stop = left.stop, parent.stop
+    rows, spill = (
+        rows_of(partition, run, route.node),
+        partition.spill[thread * partition.slice_rows :],
+    )
+    if len(rows) == 0 or route.feature == LEAF:
+        return len(rows)
+    codes, first, last = partition.sides, 1, 1
+    if not _needs_marks(router, route):
+        codes = router.columns.codes[router.columns.starts[route.feature] :]
+        first, last = _right_bins(route, router.columns.features[route.feature].n_bins)
+    return sieve(rows, rows, codes, first, min(last, 255), spill)
+
+
+@inline
+def _add_value(margins: Floats, rows: Ints, value: float) -> None:
+    for position in range(len(rows)):
+        margins[rows[position]] += value
 
 
 @task
-def add_leaves(router: Router, slice_index: int, thread: int) -> None:
-    """Updates the margins. A tree's last splits are applied here, with no need to move rows."""
-    margins = router.margins[router.output * len(router.partition.order) :]
-    for index in range(router.orders.n_routes):
-        route = router.orders.routes[index]
-        left_value, right_value = route.left_value, route.right_value
-        codes, first, count = router.partition.sides, 0, 0
-        if route.feature != LEAF:
-            codes, first, count = _test_of(router, route)
+def follow_routes(router: Router, slice_index: int, thread: int) -> None:
+    """Applies the splits. A tree's last routes add its leaf values to the margins instead."""
+    partition, orders = router.partition, router.orders
+    margins = router.margins[router.output * len(partition.order) :]
+    for index in range(orders.n_routes):
+        route = orders.routes[index]
         for run in range(slice_index * RUNS_PER_SLICE, (slice_index + 1) * RUNS_PER_SLICE):
-            rows = rows_of(router.partition, run, route.node)
-            for position in range(len(rows)):
-                row = rows[position]
-                right = _is_within(codes[row], first, count)
-                # Choosing between integers is a conditional move; between floats, a branch.
-                margins[row] += float_from_bits(
-                    select(right, bits_of(right_value), bits_of(left_value))
+            n_left, parent = (
+                _split_node(router, route, run, thread),
+                span_of(partition, run, route.node),
+            )
+            if route.left == LEAF:
+                rows = rows_of(partition, run, route.node)
+                _add_value(margins, rows[:n_left], route.left_value)
+                _add_value(margins, rows[n_left:], route.right_value)
+            else:
+                left, right = (
+                    span_of(partition, run, route.left),
+                    span_of(partition, run, route.left + 1),
                 )
+                left.start, left.stop = parent.start, parent.start + n_left
+                right.start, right.stop = left.stop, parent.stop

@@ -10,40 +10,56 @@ import numpy as np
 
 from xgb_numba.data.bins import Bins
 from xgb_numba.data.layout import PRESORTED
-from xgb_numba.runtime.buffers import Ints
-from xgb_numba.runtime.compile import helper, task
-from xgb_numba.runtime.intrinsics import copy, select
+from xgb_numba.runtime.buffers import Floats, Ints
+from xgb_numba.runtime.compile import helper, inline, task
+from xgb_numba.runtime.intrinsics import prefetch, reinterpret, select
+from xgb_numba.runtime.sieve import sieve
 from xgb_numba.runtime.structs import Struct
 from xgb_numba.runtime.team import Team
-from xgb_numba.tree.partition import Partition, span_of
-from xgb_numba.tree.search import Search, candidate_of, offer_prefixes, open_block
+from xgb_numba.tree.partition import Columns, Partition, span_of
+from xgb_numba.tree.search import (
+    Search,
+    candidate_of,
+    gain_ceiling,
+    highest,
+    offer_prefixes,
+    open_block,
+    screen_of,
+)
 from xgb_numba.tree.state import may_use
 
-SCAN_ROWS = 1024  # whose prefix sums stay in the L1 cache
-SCAN_WORDS = 2 * (SCAN_ROWS + 4)
-_ROW = (1 << 32) - 1
+RUN_ROWS = 1024  # scanned at a time, so that their prefix sums stay in the L1 cache
+SCAN_WORDS = 2 * (RUN_ROWS + 4)
+_AHEAD = 32
 
 
 class SortedSearch(Struct):
     search: Search
     partition: Partition
+    columns: Columns
     words: Ints  # the encoded gradients
-    presorted: Ints  # (features, rows): bin << 32 | row, ascending; missing values last
-    entries: Ints  # the same, as this tree has partitioned them
+    presorted: Ints  # (features, rows): row numbers in the order of their values, missing last
+    rows: Ints  # the same, as this tree has partitioned them
     spill: Ints  # (threads, rows)
     prefixes: Ints  # (threads, SCAN_WORDS)
+    max_runs: int
+    ceilings: Floats  # (threads, max_runs): on each run's gains
+    carried: Ints  # (threads, max_runs, 2): the sums before each run
 
 
 def presort(bins: Bins, team: Team) -> np.ndarray:
     features = bins.layout.stored_as(PRESORTED)
-    entries, rows = np.empty((len(features), bins.n_rows), np.int64), np.arange(bins.n_rows)
+    # The padding lets a scan look ahead without a test.
+    padded = np.zeros(len(features) * bins.n_rows + _AHEAD, np.uint32)
+    rows = np.arange(bins.n_rows)
 
     def sort_column(position: int) -> None:
-        entries[position] = bins.column(features[position]).astype(np.int64) << 32 | rows
-        entries[position].sort()
+        entries = bins.column(features[position]).astype(np.int64) << 32 | rows
+        entries.sort()  # several times quicker than an argsort
+        padded[position * bins.n_rows :][: bins.n_rows] = entries.astype(np.uint32)
 
     team.map(sort_column, range(len(features)))
-    return entries
+    return padded
 
 
 @helper
@@ -57,59 +73,94 @@ def _span(partition: Partition, node: int) -> tuple[int, int]:
     return start, stop
 
 
+@inline
+def _code(job: SortedSearch, feature: int, row: int) -> int:
+    """The rank of the row's value."""
+    return reinterpret(job.columns.codes[job.columns.starts[feature] :], np.uint32)[row]
+
+
 @helper
-def _split_entries(source: Ints, target: Ints, sides: Ints, spill: Ints) -> None:
-    n_left, n_right = 0, 0
-    for position in range(len(source)):
-        entry = source[position]
-        right = sides[entry & _ROW]
-        target[n_left], spill[n_right] = entry, entry
-        n_left, n_right = n_left + 1 - right, n_right + right
-    copy(target[n_left:], spill, n_right)
+def _sum_run(job: SortedSearch, rows: Ints, count: int, carried: Ints, prefixes: Ints) -> Ints:
+    """The empty prefix, then the running sums of `count` rows on from those `carried`."""
+    lanes, words = job.search.lanes, job.words
+    first, second = carried[0], carried[1]
+    prefixes[0], prefixes[lanes - 1] = 0, 0
+    for position in range(count):
+        prefetch(words, rows[position + _AHEAD] * lanes)
+        row = rows[position]
+        first, second = first + words[row * lanes], second + words[row * lanes + lanes - 1]
+        prefixes[(position + 1) * lanes], prefixes[(position + 2) * lanes - 1] = first, second
+    carried[2], carried[3] = first, (first if lanes == 1 else second)
+    return prefixes[: (count + 1) * lanes]
+
+
+@helper
+def _drop_ties(job: SortedSearch, feature: int, rows: Ints, prefixes: Ints) -> None:
+    """No cut lies between equal values. Zeros repeat the empty prefix, and so never win."""
+    lanes = job.search.lanes
+    for position in range(1, min(len(prefixes) // lanes, len(rows))):
+        is_tied = _code(job, feature, rows[position - 1]) == _code(job, feature, rows[position])
+        for word in range(position * lanes, (position + 1) * lanes):
+            prefixes[word] = select(is_tied, 0, prefixes[word])
+
+
+@helper
+def _count_present(job: SortedSearch, node: Any, feature: int, rows: Ints, present: Ints) -> int:
+    """The number of rows that are not missing. Puts their sums in `present`."""
+    lanes, missing = job.search.lanes, job.columns.features[feature].n_bins
+    count, first, second = len(rows), node.first, node.second
+    while count > 0 and _code(job, feature, rows[count - 1]) == missing:
+        count -= 1
+        row = rows[count]
+        first, second = first - job.words[row * lanes], second - job.words[row * lanes + lanes - 1]
+    present[0], present[lanes - 1] = first, second
+    return count
 
 
 @helper
 def _scan(
-    job: SortedSearch, seat: int, feature: int, entries: Ints, best: Any, scratch: Ints
+    job: SortedSearch, seat: int, feature: int, rows: Ints, size: int, best: Any, thread: int
 ) -> None:
-    growth, lanes, words = job.search.growth, job.search.lanes, job.words
-    node, present, prefixes = growth.nodes[growth.pairs[seat]], scratch[:2], scratch[2:]
-    count, first, second = len(entries), node.first, node.second
-    while count > 0 and entries[count - 1] >> 32 == growth.features[feature].n_bins:
-        count -= 1
-        row = entries[count] & _ROW
-        first, second = first - words[row * lanes], second - words[row * lanes + lanes - 1]
-    present[0], present[lanes - 1] = first, second
+    """Screens each run of the first `size` rows, then searches those that might hold the best."""
+    search, lanes = job.search, job.search.lanes
+    node, present = (
+        search.growth.nodes[search.growth.pairs[seat]],
+        job.prefixes[thread * SCAN_WORDS :],
+    )
+    count, carried = (
+        _count_present(job, node, feature, rows[:size], present),
+        job.carried[thread * 2 * job.max_runs :],
+    )
+    ceilings = job.ceilings[thread * job.max_runs :][: (count + RUN_ROWS - 1) // RUN_ROWS]
+    screen, carried[0], carried[1] = screen_of(search, seat), 0, 0
+    for run in range(len(ceilings)):
+        start = run * RUN_ROWS
+        sums = _sum_run(
+            job, rows[start:], min(RUN_ROWS, count - start), carried[2 * run :], present[2:]
+        )
+        ceilings[run] = gain_ceiling(search, node, screen, sums, present)
 
-    first, second, n_left = 0, 0, -1
-    prefixes[0], prefixes[lanes - 1] = 0, 0
-    for start in range(0, count, SCAN_ROWS):
-        # The last entry has none after it to compare with, and leaves nothing to its right.
-        size = min(SCAN_ROWS, count - 1 - start)
-        for position in range(size):
-            entry = entries[start + position]
-            row = entry & _ROW
-            first, second = first + words[row * lanes], second + words[row * lanes + lanes - 1]
-            # No cut lies between equal values. Zeros repeat the empty prefix, and so never win.
-            ends_value = entries[start + position + 1] > entry | _ROW
-            prefixes[(position + 1) * lanes] = select(ends_value, first, 0)
-            prefixes[(position + 2) * lanes - 1] = select(ends_value, second, 0)
-        if start + size == count - 1:
-            size += 1
-            prefixes[size * lanes], prefixes[(size + 1) * lanes - 1] = (
-                present[0],
-                present[lanes - 1],
+    n_left, run = -1, highest(ceilings)
+    for following in range(len(ceilings) + 1 if count else 0):
+        start = run * RUN_ROWS
+        if ceilings[run] >= best.merit:
+            sums = _sum_run(
+                job, rows[start:], min(RUN_ROWS, count - start), carried[2 * run :], present[2:]
             )
-        scanned = prefixes[: (size + 1) * lanes]
-        if offer_prefixes(job.search, seat, feature, scanned, present, 0.0, best):
-            n_left = start + best.n_left if best.n_left else 0
+            _drop_ties(job, feature, rows[start:count], sums)
+            best.feature += start < n_left  # an earlier run wins a tie, as a lower feature does
+            if offer_prefixes(search, seat, feature, sums, present, 0.0, best):
+                n_left = start + best.n_left if best.n_left else 0
+            else:
+                best.feature -= start < n_left
+        ceilings[run], run = -1.0, following
 
     if n_left > 0:
-        best.n_left = (entries[n_left - 1] >> 32) + 1
+        best.n_left = _code(job, feature, rows[n_left - 1]) + 1
         # Rows that were not sampled, or have no weight, do not move the threshold.
-        while n_left < count - 1 and words[(entries[n_left] & _ROW) * lanes + lanes - 1] == 0:
+        while n_left < count - 1 and job.words[rows[n_left] * lanes + lanes - 1] == 0:
             n_left += 1
-        best.next_bin = entries[n_left] >> 32
+        best.next_bin = _code(job, feature, rows[n_left])
 
 
 @task
@@ -119,21 +170,35 @@ def search_presorted(job: SortedSearch, index: int, thread: int) -> None:
     block, pair = index // growth.orders.n_pairs, index % growth.orders.n_pairs
     seats, features = open_block(search, pair, block)
     parent = growth.nodes[growth.pairs[2 * pair]].parent
+    spans = (
+        _span(job.partition, growth.pairs[seats.start]),
+        _span(job.partition, growth.pairs[seats.stop - 1]),
+    )
+    start, stop = min(spans[0][0], spans[1][0]), max(spans[0][1], spans[1][1])
     for member in range(len(features)):
         feature, column = features[member], (search.block_starts[block] + member) * n_rows
         if not growth.arrangement.used[feature]:
             continue
-        entries = job.presorted[column:]
+        rows = job.presorted[column:] if parent < 0 else job.rows[column:]
         if parent >= 0:
-            start, stop = _span(job.partition, parent)
-            source, entries = entries if parent == 0 else job.entries[column:], job.entries[column:]
-            spill = job.spill[thread * n_rows :]
-            _split_entries(source[start:stop], entries[start:], job.partition.sides, spill)
+            source = job.presorted[column:] if parent == 0 else rows
+            sieve(
+                source[start:stop],
+                rows[start:],
+                job.partition.sides,
+                1,
+                1,
+                job.spill[thread * n_rows :],
+            )
         for seat in seats:
             if may_use(growth, seat, feature):
-                start, stop = _span(job.partition, growth.pairs[seat])
-                best, scratch = (
+                first, last = spans[seat % 2]
+                _scan(
+                    job,
+                    seat,
+                    feature,
+                    rows[first:],
+                    last - first,
                     candidate_of(search, seat, block),
-                    job.prefixes[thread * SCAN_WORDS :],
+                    thread,
                 )
-                _scan(job, seat, feature, entries[start:stop], best, scratch)

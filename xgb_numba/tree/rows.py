@@ -11,13 +11,12 @@ from xgb_numba.data.layout import EXTRA_CELLS, NARROW, PRESORTED, SPARSE
 from xgb_numba.runtime.buffers import aligned_zeros
 from xgb_numba.runtime.team import Team
 from xgb_numba.tree.arrangement import Arrangement, arrange
-from xgb_numba.tree.histograms import (
+from xgb_numba.tree.histograms import Builder, build_sparse, build_wide
+from xgb_numba.tree.narrow import (
     GATHERED_WORDS,
+    LOOK_AHEAD,
     WORDS_PER_PANEL,
-    Builder,
     build_narrow,
-    build_sparse,
-    build_wide,
     pack_rows,
     panel_stride,
     word_count,
@@ -29,8 +28,7 @@ from xgb_numba.tree.partition import (
     Columns,
     Partition,
     Router,
-    add_leaves,
-    apply_splits,
+    follow_routes,
     mark_sides,
 )
 from xgb_numba.tree.presorted import presort
@@ -88,10 +86,13 @@ class Rows:
         """Makes room for trees of this size, which `orders` will describe."""
         values, n_rows = self.values, self.bins.n_rows
         self.orders = orders
+        self._units: Units | None = None
         starts, shifts = self._cut_into_slices(room.max_nodes)
         self.n_slices, slice_rows = len(shifts), int(np.diff(starts).max(initial=0))
+        order = np.zeros(n_rows + LOOK_AHEAD, np.uint32)
         self.partition = Partition(
-            order=np.empty(n_rows, np.uint32),
+            order=order[:n_rows],
+            padded_order=order,
             spans=np.zeros(self.n_slices * RUNS_PER_SLICE * room.max_nodes, SPAN),
             max_nodes=room.max_nodes,
             slice_starts=starts,
@@ -126,7 +127,9 @@ class Rows:
 
     def start_tree(self, start: TreeStart) -> None:
         sampler = self.sampler
-        start.units.write_to(sampler.encoding)
+        if start.units != self._units:  # they change only now and then
+            self._units = start.units
+            sampler.encoding.update(start.units._asdict())
         sampler.output, sampler.seed, sampler.rate = start.output, start.seed, start.rate
         self.router.output = start.output
         self.orders.tallies[:2] = 0
@@ -146,14 +149,13 @@ class Rows:
     def route_and_build(self) -> list[Step]:
         n_tallies = self.n_slices * self.rules.charges_categories(self.bins.layout)
         return [
-            self._marking(),
-            Step(apply_splits, self.router, self.n_slices),
+            *self.add_leaves(),
             Step(tally_moments, self.sampler, n_tallies),
             *building(self.builder),
         ]
 
     def add_leaves(self) -> list[Step]:
-        return [self._marking(), Step(add_leaves, self.router, self.n_slices)]
+        return [self._marking(), Step(follow_routes, self.router, self.n_slices)]
 
     def _marking(self) -> Step:
         features = self.bins.layout.features
@@ -164,7 +166,7 @@ class Rows:
         self, bins: Bins, columns: Columns, used: np.ndarray, orders: Orders
     ) -> Builder:
         arrangement = Arrangement(**arrange(bins.layout, used))
-        n_words = word_count(len(arrangement.narrow))
+        n_words = word_count(len(arrangement.channel_starts) - 1)
         n_panels = -(-n_words // WORDS_PER_PANEL)
         row_words = sum(panel_stride(n_words, panel) for panel in range(n_panels))
         bounds, starts, cells = _sparse_panels(bins, self.team)

@@ -9,7 +9,7 @@ from xgb_numba.data.layout import SPARSE, Layout
 from xgb_numba.runtime.buffers import aligned_zeros
 from xgb_numba.tree.arrangement import arrange
 from xgb_numba.tree.categories import FREE_LEVELS
-from xgb_numba.tree.histograms import FEATURES_PER_WORD, WORDS_PER_PANEL
+from xgb_numba.tree.narrow import CHANNELS_PER_WORD, WORDS_PER_PANEL
 from xgb_numba.tree.orders import BUILD, ROUTE, TALLY_WORDS, Orders
 
 UNLIMITED = 2**31 - 1
@@ -89,7 +89,7 @@ def plan_room(layout: Layout, rules: Rules, lanes: int, node_limit: int, threads
     affordable = budget // (8 * slot_words)
 
     # Threads share a node's features where there are enough to go round, and else its rows.
-    n_panels = len(arrangement["narrow"]) // (FEATURES_PER_WORD * WORDS_PER_PANEL)
+    n_panels = len(arrangement["channel_starts"]) // (CHANNELS_PER_WORD * WORDS_PER_PANEL)
     max_parts = max(min(-(-threads // max(n_panels // 2, 1)), affordable // 16), 1)
     n_shared = min(affordable // (4 * max_parts), _MAX_SHARED_BUILDS)
     n_spare_slots = n_shared * (max_parts - 1)

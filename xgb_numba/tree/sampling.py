@@ -6,9 +6,10 @@ from xgb_numba.runtime.buffers import Floats, Ints
 from xgb_numba.runtime.compile import helper, inline, task
 from xgb_numba.runtime.intrinsics import atomic_add, select
 from xgb_numba.runtime.maths import round_to_int, uniform
+from xgb_numba.runtime.sieve import sieve
 from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.tree.orders import FIRST, SECOND, SQUARES, TALLY_WORDS, WEIGHT, Orders
-from xgb_numba.tree.partition import RUNS_PER_SLICE, Partition, rows_of, span_of, split_rows
+from xgb_numba.tree.partition import RUNS_PER_SLICE, Partition, rows_of, span_of
 from xgb_numba.tree.sums import Encoding, encode
 
 HESSIAN_SHARE = 0.1  # of a row's importance in gradient-based sampling, as in XGBoost
@@ -68,7 +69,7 @@ def _encode_rows(sampler: Sampler, start: int, stop: int, shift: int) -> tuple[i
         1 / sampler.encoding.hessian_unit,
     )
     words, dropped = sampler.words[start * lanes :], sampler.partition.sides[start:]
-    rate, seed = sampler.rate, sampler.seed
+    rate, seed, count = sampler.rate, sampler.seed, sampler.encoding.count_mask & 1
     first_sum, second_sum = 0, 0
     for row in range(stop - start):
         hessian, weight, chance = _weigh(sampler, rate, gradients[row], hessians, weights, row)
@@ -77,6 +78,7 @@ def _encode_rows(sampler: Sampler, start: int, stop: int, shift: int) -> tuple[i
             hessian * weight * per_hessian,
             lanes,
             count_bits,
+            count,
         )
         if sampler.samples:
             kept = (weight > 0) & (uniform(seed, start + shift + row) < chance)
@@ -100,7 +102,7 @@ def start_root(sampler: Sampler, slice_index: int, thread: int) -> None:
     n_kept = len(rows)
     if sampler.samples:
         spill = partition.spill[thread * partition.slice_rows :]
-        n_kept = split_rows(rows, partition.sides, 1, 1, spill)
+        n_kept = sieve(rows, rows, partition.sides, 1, 1, spill)
     kept = span_of(partition, slice_index * RUNS_PER_SLICE, 0)
     others = span_of(partition, slice_index * RUNS_PER_SLICE + 1, 0)
     kept.start, kept.stop, others.start, others.stop = start, start + n_kept, start + n_kept, stop

@@ -3,14 +3,16 @@
 Numeric, categorical and presorted features differ only in how they come by the prefix sums.
 """
 
+import math
 from typing import Any
 
 from xgb_numba.data.layout import EXTRA_CELLS, SPARSE
-from xgb_numba.runtime.buffers import Ints
+from xgb_numba.runtime.buffers import Floats, Ints
 from xgb_numba.runtime.compile import helper, inline, task
 from xgb_numba.runtime.intrinsics import bits_of, float_from_bits, select
 from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.tree.gain import free_scores, leaf_weight, score
+from xgb_numba.tree.screen import Screen, ceiling, screen_for
 from xgb_numba.tree.state import NONE, Growth, may_use
 from xgb_numba.tree.sums import count_of, decode
 
@@ -28,6 +30,8 @@ class Search(Struct):
     members: Ints  # the features that this search covers
     block_starts: Ints  # cuts them into tasks
     first_block: int  # among the growth's blocks
+    ceilings: Floats  # (threads, most_members)
+    most_members: int
     lanes: Const[int]
     is_free: Const[bool]  # of α, bounds on weights and a least count of rows
 
@@ -65,13 +69,28 @@ def _best_prefix(
     return best
 
 
+@inline
+def screen_of(search: Search, seat: int) -> Screen:
+    growth = search.growth
+    return screen_for(
+        growth.nodes[growth.pairs[seat]], search.lanes, growth.encoding, growth.penalties
+    )
+
+
+@inline
+def gain_ceiling(search: Search, node: Any, screen: Screen, prefixes: Ints, present: Ints) -> float:
+    first, second = node.first - present[0], node.second - present[search.lanes - 1]
+    return ceiling(prefixes, search.lanes, first, second, screen, search.growth.encoding)
+
+
 @helper
 def offer_prefixes(
     search: Search, seat: int, feature: int, prefixes: Ints, present: Ints, charge: float, best: Any
 ) -> bool:
-    """Replaces `best` if a prefix beats it. The first prefix must be the empty one.
+    """Replaces `best` if a prefix beats it, or ties it on a lower feature.
 
-    `present` holds the sums of the node's rows that are not missing.
+    The first prefix must be the empty one. `present` holds the sums of the node's rows that are
+    not missing.
     """
     growth, lanes = search.growth, search.lanes
     node, direction = growth.nodes[growth.pairs[seat]], growth.monotone[feature]
@@ -85,7 +104,7 @@ def offer_prefixes(
         if rival >> POSITION_BITS > key >> POSITION_BITS:
             key, missing_left = rival, side
     gain = float_from_bits(key & ~POSITION)
-    if not gain - charge > best.merit:
+    if not (gain - charge > best.merit or (gain - charge == best.merit and feature < best.feature)):
         return False
 
     n_left = POSITION - (key & POSITION)
@@ -162,23 +181,49 @@ def candidate_of(search: Search, seat: int, block: int) -> Any:
     return search.growth.candidates[seat * search.growth.n_blocks + search.first_block + block]
 
 
+@inline
+def highest(ceilings: Floats) -> int:
+    """Where the highest is, of those that say anything."""
+    top, most = 0, 0.0
+    for position in range(len(ceilings)):
+        if most < ceilings[position] < math.inf:
+            top, most = position, ceilings[position]
+    return top
+
+
+@helper
+def _offer_feature(search: Search, seat: int, feature: int, best: Any) -> None:
+    growth, lanes = search.growth, search.lanes
+    cells = cells_of(search, growth.nodes[growth.pairs[seat]], feature)
+    last = len(cells) - 2 * lanes
+    won = offer_prefixes(search, seat, feature, cells[: last + lanes], cells[last:], 0.0, best)
+    if won and growth.is_exact:
+        # `exact` cuts midway to the next value that this node holds.
+        word = best.n_left * lanes + lanes - 1
+        while word < last and cells[word + lanes] == cells[word]:
+            word += lanes
+        best.next_bin = word // lanes
+
+
 @task
 def search_numeric(search: Search, index: int, thread: int) -> None:
+    """Screens every feature, then searches the most promising and any that might yet beat it."""
     growth, lanes, n_blocks = search.growth, search.lanes, len(search.block_starts) - 1
     seats, features = open_block(search, index // n_blocks, index % n_blocks)
-    for member in range(len(features)):
-        feature = features[member]
-        if not growth.arrangement.used[feature]:
-            continue
-        for seat in seats:
-            prefixes = prefix_sums(search, seat, feature)
-            best, present = candidate_of(search, seat, index % n_blocks), len(prefixes) - lanes
-            if not may_use(growth, seat, feature):
-                continue
-            won = offer_prefixes(search, seat, feature, prefixes, prefixes[present:], 0.0, best)
-            if won and growth.is_exact:
-                # `exact` cuts midway to the next value that this node holds.
-                word = best.n_left * lanes + lanes - 1
-                while word < present and prefixes[word + lanes] == prefixes[word]:
-                    word += lanes
-                best.next_bin = word // lanes
+    ceilings = search.ceilings[thread * search.most_members :][: len(features)]
+    for seat in seats:
+        node, screen = growth.nodes[growth.pairs[seat]], screen_of(search, seat)
+        best = candidate_of(search, seat, index % n_blocks)
+        for member in range(len(features)):
+            ceilings[member] = -1.0
+            if growth.arrangement.used[features[member]]:
+                sums = prefix_sums(search, seat, features[member])
+                if may_use(growth, seat, features[member]):
+                    ceilings[member] = gain_ceiling(
+                        search, node, screen, sums, sums[len(sums) - lanes :]
+                    )
+        member = highest(ceilings)
+        for following in range(len(features) + 1):
+            if ceilings[member] >= best.merit:
+                _offer_feature(search, seat, features[member], best)
+            ceilings[member], member = -1.0, following

@@ -3,21 +3,25 @@
 Exact sums make a sibling's histogram an exact difference, and keep threads, shards and the order
 of rows from changing the model. A sum is a pair of words, `first` and `second`:
 
-    one lane,  where every hessian is 1:  first = second = gradient << count_bits | count
-    two lanes, otherwise:                 first = gradient, second = hessian << count_bits | count
+    one lane, where every hessian is 1:   first = second = gradient << count_bits | count
+    two lanes, otherwise:                 first = gradient << 12
+                                          second = hessian << count_bits | count
 
-One lane takes one addition and 8 bytes for each cell of a histogram.
+One lane takes one addition and 8 bytes for each cell of a histogram. Units are chosen for each
+tree so that the sums over all rows just fill their words.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from xgb_numba.runtime.buffers import Ints
 from xgb_numba.runtime.compile import inline
 from xgb_numba.runtime.intrinsics import select, shift_right
-from xgb_numba.runtime.maths import round_to_int, to_float, unit_for
+from xgb_numba.runtime.lanes import load_halves, to_float32
+from xgb_numba.runtime.maths import FLOAT_BITS, round_to_int, to_float, unit_for
 from xgb_numba.runtime.structs import Struct
 
-_FLOAT_BITS = 50  # what `to_float` can take, with room for rounding
-_WORD_BITS = 62
+_WORD_BITS = 62  # leaves room for the sign, and for rounding
+_LOW_BITS = _WORD_BITS - FLOAT_BITS
 _TYPICAL_BITS = 12  # the least precision at which a typical gradient may share a word
 MAX_COUNTED_ROWS = 2**27
 
@@ -35,7 +39,8 @@ class Totals(NamedTuple):
 
 class Encoding(Struct):
     lanes: int = 1
-    count_bits: int = 0
+    count_bits: int = _LOW_BITS
+    count_mask: int = 0  # 0 where rows are too many to count
     gradient_unit: float = 1.0
     hessian_unit: float = 1.0
     squares_unit: float = 1.0
@@ -47,53 +52,80 @@ class Units(NamedTuple):
 
     lanes: int
     count_bits: int
+    count_mask: int
     gradient_unit: float
     hessian_unit: float
     squares_unit: float
     weight_unit: float
 
-    def write_to(self, encoding: Encoding) -> None:
-        for name, value in zip(self._fields, self, strict=True):
-            setattr(encoding, name, value)
-
 
 def choose_units(totals: Totals, n_rows: int, unit_hessians: bool, needs_counts: bool) -> Units:
-    count_bits = n_rows.bit_length()
-    packed_bits = min(_WORD_BITS - count_bits, _FLOAT_BITS)
-    moments = unit_for(totals.squares, _FLOAT_BITS), unit_for(totals.weight, _FLOAT_BITS)
-    if unit_hessians:
+    bits = max(n_rows.bit_length(), _LOW_BITS)
+    mask = (1 << bits) - 1
+    moments = unit_for(totals.squares, FLOAT_BITS), unit_for(totals.weight, FLOAT_BITS)
+    if unit_hessians and bits < 32:
         # A few huge labels make the unit coarse. The geometric mean speaks for the other rows.
-        unit = unit_for(totals.gradient, packed_bits)
+        unit = unit_for(totals.gradient, _WORD_BITS - bits)
         typical = 2.0 ** (totals.exponents / max(totals.nonzero, 1))
-        if typical >= unit * 2**_TYPICAL_BITS or packed_bits == _FLOAT_BITS or not totals.nonzero:
-            return Units(1, count_bits, unit, 1.0, *moments)
-    if count_bits > 24 and not needs_counts:  # counts would leave the hessians too few bits
-        count_bits, packed_bits = 0, _FLOAT_BITS
-    gradient_unit = unit_for(totals.gradient, _FLOAT_BITS)
-    return Units(2, count_bits, gradient_unit, unit_for(totals.hessian, packed_bits), *moments)
+        if typical >= unit * 2**_TYPICAL_BITS or bits == _LOW_BITS:
+            return Units(1, bits, mask, unit, 1.0, *moments)
+    if bits > 24 and not needs_counts:  # counts would leave the hessians too few bits
+        bits, mask = _LOW_BITS, 0
+    units = unit_for(totals.gradient, FLOAT_BITS), unit_for(totals.hessian, _WORD_BITS - bits)
+    return Units(2, bits, mask, *units, *moments)
 
 
 @inline
-def encode(gradient: float, hessian: float, lanes: int, count_bits: int) -> tuple[int, int]:
+def encode(
+    gradient: float, hessian: float, lanes: int, count_bits: int, count: int
+) -> tuple[int, int]:
     """One row's words, from its gradient and hessian in units."""
     if lanes == 1:
-        word = (round_to_int(gradient) << count_bits) + 1
+        word = (round_to_int(gradient) << count_bits) + count
         return word, word
     # A row with any hessian at all must not vanish from a histogram.
     whole = round_to_int(select((hessian > 0) & (hessian < 1), 1.0, hessian))
-    return round_to_int(gradient), (whole << count_bits) + (count_bits > 0)
+    return round_to_int(gradient) << _LOW_BITS, (whole << count_bits) + count
 
 
 @inline
 def count_of(second: int, encoding: Encoding) -> int:
-    return second & ((1 << encoding.count_bits) - 1)
+    return second & encoding.count_mask
+
+
+@inline
+def _upper(word: int, low_bits: int) -> int:
+    """`word >> low_bits`, in steps that AVX2 has for 64 bits."""
+    sign = -1 << 63
+    return shift_right(word ^ sign, low_bits) - shift_right(sign, low_bits)
 
 
 @inline
 def decode(first: int, second: int, lanes: int, encoding: Encoding) -> tuple[float, float]:
     """The sums of gradients and of hessians."""
-    sign = -1 << 63
-    upper = shift_right(second ^ sign, encoding.count_bits) - shift_right(sign, encoding.count_bits)
+    upper = _upper(second, encoding.count_bits)
     if lanes == 1:
         return to_float(upper, encoding.gradient_unit), to_float(count_of(second, encoding), 1.0)
-    return to_float(first, encoding.gradient_unit), to_float(upper, encoding.hessian_unit)
+    gradient = to_float(_upper(first, _LOW_BITS), encoding.gradient_unit)
+    return gradient, to_float(upper, encoding.hessian_unit)
+
+
+@inline
+def decode_roughly(words: Ints, cell: int, lanes: int, count_mask: int) -> tuple[Any, Any]:
+    """Eight cells' sums as float32 lanes, rounded down to whole `rough_units`."""
+    if lanes == 1:
+        return to_float32(load_halves(words, cell, 1, 1)), to_float32(
+            load_halves(words, cell, 1, 0) & count_mask
+        )
+    return to_float32(load_halves(words, 2 * cell, 2, 1)), to_float32(
+        load_halves(words, 2 * cell, 2, 3)
+    )
+
+
+@inline
+def rough_units(lanes: int, encoding: Encoding) -> tuple[float, float]:
+    """What a step in the upper half of a word is worth."""
+    steps = 2.0**32 / (1 << encoding.count_bits)
+    if lanes == 1:
+        return encoding.gradient_unit * steps, 1.0
+    return encoding.gradient_unit * (1 << (32 - _LOW_BITS)), encoding.hessian_unit * steps

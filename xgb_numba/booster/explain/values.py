@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from xgb_numba.booster.explain.lanes import LANES
 from xgb_numba.booster.explain.plan import Plan, plan_of
 from xgb_numba.booster.explain.walk import Job, explain_rows, scratch_layout
 from xgb_numba.booster.model import Model
 from xgb_numba.data.table import Table
 from xgb_numba.runtime.buffers import aligned_zeros
+from xgb_numba.runtime.lanes import LANES
 from xgb_numba.runtime.team import Team
 
 MAX_RESULT_BYTES = 2**36

@@ -25,11 +25,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.booster.explain.lanes import LANES, load, repeat, store
 from xgb_numba.booster.explain.plan import Plan, share_past
 from xgb_numba.runtime.buffers import Floats, Ints
 from xgb_numba.runtime.compile import helper, inline, task
 from xgb_numba.runtime.intrinsics import bits_of, reinterpret, select
+from xgb_numba.runtime.lanes import LANES, load, repeat, store
 from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.tree.nodes import goes_right
 
