@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 from explain_cases import build_model, floats
+from regression_cases import problem
 
-from xgb_numba.booster.files import decode
-from xgb_numba.booster.importance import feature_scores
+from xgb_numba import Booster, XGBRegressor
 from xgb_numba.data.schema import Schema
 from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree
 
@@ -22,18 +22,14 @@ HISTORY = {
 }
 
 
-class Booster:
-    def __init__(self, specs, schema, **attributes):
-        self.model = build_model(specs, schema)
-        self.attr = attributes.get
-
-    def get_score(self, importance_type, fmap):
-        return feature_scores(self.model, importance_type)
+def booster_of(specs, schema, **attributes):
+    return Booster(model_file=build_model(specs, schema, attributes=attributes))
 
 
-class Estimator:
-    def __init__(self, booster):
-        self.get_booster, self.evals_result = lambda: booster, lambda: HISTORY
+def estimator_of(booster):
+    model = XGBRegressor()
+    model.load_model(booster)
+    return model
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +39,7 @@ def _close_figures():
 
 
 def stump(test=0.5, schema=None, default_left=True):
-    return Booster([(0, test, default_left, LOW, HIGH)], schema or floats(1))
+    return booster_of([(0, test, default_left, LOW, HIGH)], schema or floats(1))
 
 
 def full_tree(depth):
@@ -70,7 +66,7 @@ def test_importance_sorts_cuts_and_labels():
 def test_importance_of_a_model_on_given_axes():
     ax = plt.subplots()[1]
     plot_importance(
-        Estimator(stump()), ax=ax, importance_type="cover", values_format="{v:.2f}", xlim=(0, 9)
+        estimator_of(stump()), ax=ax, importance_type="cover", values_format="{v:.2f}", xlim=(0, 9)
     )
     assert (drawn(ax), ax.get_xlim()) == (["3.00"], (0, 9))
     assert drawn(plot_importance(stump())) == ["1"]
@@ -78,12 +74,12 @@ def test_importance_of_a_model_on_given_axes():
 
 
 def test_tree_says_where_rows_go():
-    texts = drawn(plot_tree(Estimator(stump(default_left=False))))
+    texts = drawn(plot_tree(estimator_of(stump(default_left=False))))
     assert texts == ["f0 < 0.5", "leaf = -1", "yes", "leaf = 3", "no, missing"]
     assert "cover = 3" in drawn(plot_tree(stump(), with_stats=True))[0]
-    assert drawn(plot_tree(Booster([LOW, HIGH], floats(1)), tree_idx=1)) == ["leaf = 3"]
+    assert drawn(plot_tree(booster_of([LOW, HIGH], floats(1)), tree_idx=1)) == ["leaf = 3"]
     with pytest.warns(FutureWarning, match="tree_idx"):
-        assert drawn(plot_tree(Booster([LOW, HIGH], floats(1)), num_trees=1)) == ["leaf = 3"]
+        assert drawn(plot_tree(booster_of([LOW, HIGH], floats(1)), num_trees=1)) == ["leaf = 3"]
 
 
 CITIES = Schema(("category",), ("city",), {0: 5}, {0: ("Oslo", AWKWARD, "Rome", "Bern", "Riga")})
@@ -120,7 +116,7 @@ def test_tree_shows_local_times(zone, shown):
 
 @pytest.mark.parametrize(("depth", "rankdir"), [(6, None), (3, "TB"), (3, "BT"), (3, "RL")])
 def test_no_text_overlaps_even_after_resizing(depth, rankdir):
-    ax = plot_tree(Booster([full_tree(6)], floats(7)), rankdir=rankdir, max_depth=depth)
+    ax = plot_tree(booster_of([full_tree(6)], floats(7)), rankdir=rankdir, max_depth=depth)
     for scale in (1, 0.7):
         ax.figure.set_size_inches(ax.figure.get_size_inches() * scale)
         ax.figure.canvas.draw()
@@ -134,9 +130,7 @@ def test_no_text_overlaps_even_after_resizing(depth, rankdir):
 def test_tree_shows_the_threshold_that_xgboost_chose():
     xgb = pytest.importorskip("xgboost")
     trained = xgb.train({"nthread": 1}, xgb.DMatrix(np.array([[1], [8.2]]), [0, 9]), 1)
-    booster = stump()
-    booster.model = decode(trained.save_raw())
-    assert drawn(plot_tree(booster))[0] == "f0 < 8.2"
+    assert drawn(plot_tree(Booster(model_file=trained)))[0] == "f0 < 8.2"
 
 
 def test_tree_takes_styles_names_and_a_depth(tmp_path):
@@ -146,7 +140,7 @@ def test_tree_takes_styles_names_and_a_depth(tmp_path):
     assert drawn(ax)[0] == "area < 0.5"
     assert ax.texts[1].get_bbox_patch().get_facecolor() == (1, 0, 0, 1)
     assert ax.texts[2].get_color() == "green"
-    large = Booster([full_tree(10)], floats(11))
+    large = booster_of([full_tree(10)], floats(11))
     assert drawn(plot_tree(large, max_depth=2)).count("…") == 4
     with pytest.raises(ValueError, match="max_depth"):
         plot_tree(large)
@@ -163,11 +157,23 @@ def test_learning_curve_of_a_history():
     assert legend(plot_learning_curve({AWKWARD: {AWKWARD: [np.nan]}})) == [AWKWARD]
 
 
+def test_plots_of_a_fitted_estimator():
+    model = XGBRegressor(early_stopping_rounds=3, validation_fraction=0.3, max_depth=2)
+    model.fit(*problem())
+    ax = plot_learning_curve(model)
+    assert list(ax.lines[0].get_ydata()) == model.evals_result()["validation_0"]["rmse"]
+    assert legend(ax)[-1].startswith(f"best round {model.best_iteration}:")
+    splits = model.get_booster().get_score()
+    assert [bar.get_width() for bar in plot_importance(model).patches] == sorted(splits.values())
+    assert drawn(plot_tree(model))[0].startswith("f0 < ")
+
+
 def test_learning_curve_marks_the_round_that_early_stopping_chose():
-    booster = Booster([LOW] * 4, floats(1), best_iteration="1", best_score="2.5")
-    assert legend(plot_learning_curve(Estimator(booster), metric="mae"))[-1] == "best round 1: 4"
+    booster = booster_of([LOW] * 4, floats(1), best_iteration="1", best_score="2.5")
+    ax = plot_learning_curve(booster, history=HISTORY, metric="mae")
+    assert legend(ax)[-1] == "best round 1: 4"
     # Ten earlier rounds, and none kept after the best.
-    booster = Booster([LOW] * 12, floats(1), best_iteration="11", best_score="2.5")
+    booster = booster_of([LOW] * 12, floats(1), best_iteration="11", best_score="2.5")
     ax = plot_learning_curve(booster, history=HISTORY)
     assert (legend(ax)[-1], ax.lines[0].get_xdata()[0]) == ("best round 11: 2.5", 10)
 

@@ -1,23 +1,30 @@
 """XGBoost's gradient-boosted regression trees, in Python on NumPy and Numba."""
 
-from xgb_numba import callback
+from xgb_numba import callback, core
 from xgb_numba._version import __version__
 from xgb_numba.booster.booster import Booster
+from xgb_numba.config import config_context, get_config, set_config
 from xgb_numba.data.dmatrix import DMatrix, QuantileDMatrix
 from xgb_numba.native import cv, train
 from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree
-from xgb_numba.sklearn import XGBRegressor
+from xgb_numba.sklearn import XGBModel, XGBRegressor, XGBRFRegressor
 
 __all__ = [
     "Booster",
     "DMatrix",
     "QuantileDMatrix",
+    "XGBModel",
+    "XGBRFRegressor",
     "XGBRegressor",
     "__version__",
     "callback",
+    "config_context",
+    "core",
     "cv",
+    "get_config",
     "plot_importance",
     "plot_learning_curve",
     "plot_tree",
+    "set_config",
     "train",
 ]

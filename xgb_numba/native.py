@@ -12,9 +12,9 @@ import numpy as np
 from xgb_numba.booster.booster import Booster
 from xgb_numba.booster.model import Model
 from xgb_numba.callback import History
-from xgb_numba.data.dmatrix import DMatrix
+from xgb_numba.data.dmatrix import DMatrix, labelled
 from xgb_numba.data.read import read_like
-from xgb_numba.objectives.metrics import Score, Truth, lent
+from xgb_numba.objectives.metrics import lent, native_metrics
 from xgb_numba.parameters import ESTIMATOR_PARAMETERS, canonical, checked, resolve, warn_of_unused
 from xgb_numba.runtime.team import Team
 from xgb_numba.training.local import LocalSource, read_part, team_for
@@ -47,6 +47,8 @@ def train(
     """Boosts `num_boost_round` rounds on `dtrain`, as `xgboost.train` does."""
     recipe = _local_recipe(params, dtrain, obj, custom_metric, model_to_continue(xgb_model))
     evals = list(evals or ())
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in evals):
+        raise ValueError("evals must be a list of (DMatrix, name) pairs.")
     hooks = all_callbacks(
         callbacks, verbose_eval if evals else False, early_stopping_rounds, maximize
     )
@@ -73,6 +75,8 @@ def native_recipe(params: Any, missing: float, earlier: Model | None) -> Recipe:
         warnings.warn(f"Only XGBRegressor takes {misplaced} as parameters.", stacklevel=4)
     given = {**({} if earlier is None else earlier.params), **given}
     given = {name: value for name, value in given.items() if name not in ESTIMATOR_PARAMETERS}
+    if callable(given.get("objective")):  # an estimator's, which has other arguments than `obj`
+        del given["objective"]
     settings = resolve(given)
     warn_of_unused(settings)
     return Recipe(given, settings, missing, earlier)
@@ -81,9 +85,7 @@ def native_recipe(params: Any, missing: float, earlier: Model | None) -> Recipe:
 def _local_recipe(
     params: Any, dtrain: DMatrix, obj: Any, custom_metric: Any, earlier: Model | None
 ) -> Recipe:
-    if not isinstance(dtrain, DMatrix):
-        raise TypeError(f"dtrain must be a DMatrix, not {type(dtrain).__name__}.")
-    recipe = native_recipe(params, dtrain.missing, earlier)
+    recipe = native_recipe(params, labelled(dtrain).missing, earlier)
     settings = dict(recipe.settings)
     if dtrain.max_bin is not None:
         if "max_bin" in recipe.params and settings["max_bin"] != dtrain.max_bin:
@@ -95,18 +97,8 @@ def _local_recipe(
         recipe,
         settings=settings,
         own_gradients=obj and (lambda truth, margins: obj(lent(margins), truth.origin)),
-        own_metrics=[partial(_custom_scores, custom_metric, obj is not None)]
-        if custom_metric
-        else [],
+        own_metrics=native_metrics(custom_metric, wants_margins=obj is not None),
     )
-
-
-def _custom_scores(
-    metric: Any, wants_margins: bool, truth: Truth, predictions: np.ndarray, margins: np.ndarray
-) -> list[Score]:
-    results = metric(lent(margins if wants_margins else predictions), truth.origin)
-    pairs = results if isinstance(results, list) else [results]
-    return [Score(name, float(value), truth.total_weight) for name, value in pairs]
 
 
 def _start(
@@ -118,10 +110,8 @@ def _start(
     schema = dtrain.table.schema if earlier is None else earlier.schema
 
     def part_of(data: DMatrix) -> Part:
-        if not isinstance(data, DMatrix) or data.labels is None or not data.num_row():
-            raise ValueError("Training and evaluation each need a DMatrix with rows and a label.")
         absent_is_missing = earlier is not None and earlier.absent_is_missing
-        table = read_like(data.table, schema, absent_is_missing=absent_is_missing)
+        table = read_like(labelled(data).table, schema, absent_is_missing=absent_is_missing)
         part = read_part(table, data.labels, data.weights, data.base_margin, recipe.settings)
         return dataclasses.replace(
             part, origin=data, cache=data.cache if table is data.table else {}
@@ -199,6 +189,8 @@ def cv(
             recipe = _local_recipe(own_params, train_set, obj, custom_metric, None)
             fits.append(_start(recipe, train_set, [(train_set, "train"), (test_set, "test")], team))
             boosters.cvfolds.append(CVFold(train_set, test_set, fits[-1].booster))
+        if not fits:
+            raise ValueError("folds holds no pair of training and test rows.")
         n_rounds = checked("n_estimators", num_boost_round)
         _, history = run_rounds(
             boosters, partial(_advance_all, fits), n_rounds, hooks, settings["verbosity"] > 0

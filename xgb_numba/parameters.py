@@ -5,6 +5,7 @@ import math
 import numbers
 import warnings
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +76,9 @@ def _flag(name: str, value: Any) -> bool:
 
 def _numbers(name: str, value: Any) -> np.ndarray:
     try:
-        array = np.array(value.strip("[]()").split(",") if isinstance(value, str) else value, float)
+        array = np.array(
+            value.strip("[](), ").split(",") if isinstance(value, str) else value, float
+        )
         if array.ndim <= 1 and array.size and np.isfinite(array).all():
             return array.reshape(-1)
     except (TypeError, ValueError):
@@ -130,6 +133,12 @@ def _no_dropout(name: str, value: Any) -> int:
     return 0
 
 
+def _marker(name: str, value: Any) -> Any:
+    if not isinstance(value, numbers.Real):
+        raise _refuse(name, value, "a number")
+    return value
+
+
 def _as_given(name: str, value: Any) -> Any:
     return value
 
@@ -166,6 +175,7 @@ PARAMETERS = {
     "max_cat_to_onehot": Parameter(4, _whole(1)),
     "max_cat_threshold": Parameter(_INT_MAX, _whole(1)),
     "num_parallel_tree": Parameter(1, _whole(1)),
+    "num_target": Parameter(None, _whole(1)),  # checked against the labels
     "base_score": Parameter(None, _numbers),
     "scale_pos_weight": Parameter(1.0, _real(0, ends="(]")),
     "huber_slope": Parameter(1.0, _real(0, ends="(]")),
@@ -196,7 +206,7 @@ ESTIMATOR_PARAMETERS = {
     "validation_fraction": Parameter(None, _real(0, 1, "()")),
     "callbacks": Parameter((), _as_given),
     "importance_type": Parameter("gain", _one_of(*IMPORTANCE_TYPES)),
-    "missing": Parameter(np.nan, _as_given),
+    "missing": Parameter(np.nan, _marker),
     "enable_categorical": Parameter(True, _flag),
     "feature_types": Parameter(None, _as_given),
 }
@@ -213,7 +223,18 @@ ALIASES = {
 _WINNING_ALIASES = ("min_split_loss", "seed")  # over the usual name, as in XGBoost
 
 # Names that cannot change a model trained on a CPU.
-INERT = ("use_label_encoder", "predictor", "gpu_id", "validate_parameters", "verbose")
+INERT = (
+    "gpu_id",
+    "max_cached_hist_node",
+    "n_gpus",
+    "predictor",
+    "use_label_encoder",
+    "validate_parameters",
+    "verbose",
+)
+
+# The defaults that `set_config` has replaced.
+CONFIGURED: ContextVar[dict[str, Any]] = ContextVar("CONFIGURED")
 
 _POISSON_STEP = 0.7
 _OF_SOME_LOSSES = ("huber_slope", "tweedie_variance_power", "quantile_alpha", "expectile_alpha")
@@ -233,18 +254,21 @@ def canonical(params: Mapping[str, Any]) -> dict[str, Any]:
                 )
             given[name] = given[winner]
             del given[alias]
+    # These two come first, since a refused objective or booster brings unknown names with it.
+    if "objective" in given:
+        given["objective"] = _objective("objective", given["objective"])
+    checked("booster", given.get("booster"))
     for name in given.keys() - _ALL.keys() - set(INERT):
         nearest = difflib.get_close_matches(str(name), [*_ALL, *ALIASES], n=1)
         advice = f" Did you mean {nearest[0]!r}?" if nearest else ""
         raise ValueError(f"{name!r} is not a parameter of xgb_numba.{advice}")
-    if "objective" in given:
-        given["objective"] = _objective("objective", given["objective"])
     return {name: value for name, value in given.items() if name not in INERT}
 
 
 def checked(name: str, value: Any) -> Any:
     """One parameter's value in the form that training uses; its default for None."""
-    return _ALL[name].default if value is None else _ALL[name].check(name, value)
+    default, check = _ALL[name]
+    return CONFIGURED.get({}).get(name, default) if value is None else check(name, value)
 
 
 def resolve(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The scikit-learn estimator. It validates and delegates."""
 
+import dataclasses
 import inspect
 import os
 from collections.abc import Callable, Sequence
@@ -191,6 +192,16 @@ class XGBRegressor(RegressorMixin, BaseEstimator):
                 f"This {type(self).__name__} is not fitted: call fit or load_model."
             ) from None
 
+    @property
+    def _Booster(self) -> Booster:
+        """XGBoost's own name for it, which much code reads and assigns."""
+        return self.get_booster()
+
+    @_Booster.setter
+    def _Booster(self, booster: Any) -> None:
+        own = booster if isinstance(booster, Booster) else Booster(model_file=booster)
+        self._booster, self._history = own, {}
+
     def predict(
         self,
         X: Any,
@@ -240,7 +251,7 @@ class XGBRegressor(RegressorMixin, BaseEstimator):
             if ALIASES[alias] in params:
                 params[alias] = None
         self.set_params(**params)
-        self._booster, self._history = booster, {}
+        self._Booster = booster
 
     def get_xgb_params(self) -> dict[str, Any]:
         """The parameters in the form that `train` and `cv` take."""
@@ -298,6 +309,48 @@ class XGBRegressor(RegressorMixin, BaseEstimator):
 
 
 _NAMED = tuple(inspect.getfullargspec(XGBRegressor.__init__).kwonlyargs)
+
+XGBModel = XGBRegressor  # XGBoost's base class, which code names in annotations and isinstance
+
+
+class XGBRFRegressor(XGBRegressor):
+    """A random forest: one round of `n_estimators` parallel trees."""
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float | None = 1.0,
+        subsample: float | None = 0.8,
+        colsample_bynode: float | None = 0.8,
+        reg_lambda: float | None = 1e-5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            learning_rate=learning_rate,
+            subsample=subsample,
+            colsample_bynode=colsample_bynode,
+            reg_lambda=reg_lambda,
+            **kwargs,
+        )
+
+    def _own_params(self) -> dict[str, Any]:
+        return super()._own_params() | {"num_parallel_tree": super().get_num_boosting_rounds()}
+
+    def _recipe(self, xgb_model: Any, feature_weights: Any) -> Recipe:
+        recipe = super()._recipe(xgb_model, feature_weights)
+        if recipe.settings["early_stopping_rounds"]:
+            raise ValueError("A random forest has one round, so it takes no early_stopping_rounds.")
+        if vars(self)["num_parallel_tree"] not in (None, recipe.settings["num_parallel_tree"]):
+            raise ValueError("A random forest's size is n_estimators, not num_parallel_tree.")
+        return dataclasses.replace(recipe, settings={**recipe.settings, "n_estimators": 1})
+
+    def get_num_boosting_rounds(self) -> int:
+        return 1
+
+    def load_model(self, fname: Any) -> None:
+        super().load_model(fname)
+        size = self.get_booster().params.get("num_parallel_tree", 1)
+        self.set_params(n_estimators=size, num_parallel_tree=None)
 
 
 def _own_gradients(objective: Any, truth: Truth, margins: np.ndarray) -> tuple[Any, Any]:

@@ -2,11 +2,12 @@
 
 import dataclasses
 import json
+import math
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from xgb_numba.booster.explain import shap_model
 from xgb_numba.booster.importance import feature_scores
 from xgb_numba.booster.inference import Inference, squeezed
 from xgb_numba.booster.model import Model
-from xgb_numba.data.dmatrix import DMatrix, renamed, type_names
+from xgb_numba.data.dmatrix import DMatrix, labelled, renamed, type_names
 from xgb_numba.objectives.links import link_of
-from xgb_numba.parameters import canonical, checked
+from xgb_numba.objectives.losses import check_labels
+from xgb_numba.objectives.metrics import Truth, chosen_metrics, combine, native_metrics
+from xgb_numba.parameters import canonical, checked, resolve
 from xgb_numba.runtime.files import write_atomically
 from xgb_numba.tree.nodes import Forest, Tree
 
@@ -30,6 +33,13 @@ def without_best(attributes: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in attributes.items() if name not in _BEST}
 
 
+def _with_params(model: Model, changes: Mapping[str, Any]) -> Model:
+    params = {**model.params, **changes}
+    if link_of(params["objective"]) != link_of(model.params["objective"]):
+        raise ValueError(f"The model's trees were fitted for {model.params['objective']}.")
+    return dataclasses.replace(model, params=params)
+
+
 class Booster:
     """After early stopping, predictions, importances and SHAP values use the best rounds."""
 
@@ -38,8 +48,9 @@ class Booster:
         self._model: Model | None = None
         self._new_rounds: list[Sequence[tuple[int, Tree]]] = []
         self._inference: tuple[range, Inference] | None = None
-        self._early_params = canonical(dict(params or {}))
+        self._early_params: dict[str, Any] = {}
         self.is_training = False
+        self.set_param(params or {})
         if model_file is not None:
             self.load_model(model_file)
 
@@ -113,7 +124,10 @@ class Booster:
         if pred_leaf:
             values, model = inference.leaves(table, n_jobs), inference.model
             if strict_shape:
-                return values.reshape(table.n_rows, model.forest.n_rounds, model.n_outputs, -1)
+                shape = model.forest.n_rounds, model.n_outputs
+                return values.reshape(
+                    len(values), *shape, values.shape[1] // max(math.prod(shape), 1)
+                )
         elif pred_contribs or pred_interactions:
             values = inference.contributions(table, margin, n_jobs, pred_interactions)
         else:
@@ -136,6 +150,43 @@ class Booster:
         table = inference.read(data, missing, validate_features)
         values = inference.predict(table, base_margin, self._n_jobs, predict_type == "margin")
         return values if strict_shape else squeezed(values)
+
+    def eval_set(
+        self,
+        evals: Sequence[tuple[DMatrix, str]],
+        iteration: int = 0,
+        feval: Any = None,
+        output_margin: bool = True,
+    ) -> str:
+        """The model's metrics as text: `[0]`, then a tab before each `name-rmse:1.5`."""
+        settings, inference = resolve(self.params), self.inference()
+        metrics, text = chosen_metrics(settings, native_metrics(feval, output_margin)), ""
+        for data, name in evals:
+            truth = Truth(
+                labelled(data).get_label().reshape(data.num_row(), -1), data.weights, data
+            )
+            check_labels(settings["objective"], truth.labels.T, 0, name)
+            if (
+                truth.labels.shape[1] not in (1, inference.model.n_outputs)
+                or not truth.total_weight
+            ):
+                raise ValueError(f"{name} needs a label for each output, and a weight above 0.")
+            margins = self.predict(data, output_margin=True, strict_shape=True)
+            for metric in metrics:
+                for score in metric(truth, inference.to_prediction(margins), margins):
+                    text += f"\t{name}-{score.name}:{combine([score])}"
+        return f"[{iteration}]{text}"
+
+    def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
+        return self.eval_set([(data, name)], iteration)
+
+    def update(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ValueError(
+            "Booster.update and Booster.boost are not supported. Use train: its callbacks run "
+            "every round, obj gives gradients, and xgb_model continues a model."
+        )
+
+    boost = update
 
     @property
     def _n_jobs(self) -> int | None:
@@ -191,8 +242,8 @@ class Booster:
             model = fname.model if isinstance(fname, Booster) else fname
         else:  # bytes, or a booster of XGBoost's own
             model = files.decode(fname.save_raw() if hasattr(fname, "save_raw") else fname)
-        self._model, self._new_rounds, self._inference = model, [], None
-        self.set_param(self._early_params)
+        self._model = _with_params(model, self._early_params)
+        self._new_rounds, self._inference = [], None
 
     def save_config(self) -> str:
         """The parameters that were set, as JSON, with the intercept where XGBoost keeps it."""
@@ -218,12 +269,8 @@ class Booster:
             self._early_params |= changes
         elif self.is_training and changes.keys() - {"learning_rate"}:
             raise ValueError("Only learning_rate can be changed during training.")
-        elif link_of(changes.get("objective", self.params["objective"])) != link_of(
-            self.params["objective"]
-        ):
-            raise ValueError(f"The model's trees were fitted for {self.params['objective']}.")
-        elif changes:
-            self._change(params={**self.params, **changes})
+        else:
+            self._change(params=_with_params(self._model, changes).params)
 
     def attr(self, key: str) -> str | None:
         return self._stored.attributes.get(key)
@@ -268,7 +315,9 @@ class Booster:
 
     @property
     def feature_types(self) -> list[str] | None:
-        schema = self._stored.schema
+        schema, declared = self._stored.schema, self.params.get("feature_types")
+        if isinstance(declared, list | tuple) and len(declared) == schema.n_features:
+            return list(declared)
         return type_names(schema) if schema.names or schema.n_categories else None
 
     def num_boosted_rounds(self) -> int:

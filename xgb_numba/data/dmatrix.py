@@ -9,9 +9,15 @@ import numpy as np
 
 from xgb_numba.data.read import read_training
 from xgb_numba.data.schema import Schema
-from xgb_numba.data.targets import read_labels, read_weights
+from xgb_numba.data.targets import read_labels, read_margins, read_weights
 
 _TYPE_NAMES = {"int": "int", "bool": "i", "category": "c"}
+_FIELDS = {
+    "label": "labels",
+    "weight": "weights",
+    "base_margin": "base_margin",
+    "feature_weights": "feature_weights",
+}
 
 
 def type_names(schema: Schema) -> list[str]:
@@ -97,16 +103,24 @@ class DMatrix:
 
     def set_base_margin(self, margin: Any) -> None:
         """Several outputs may come flat, row after row."""
-        self.base_margin = np.array(margin, np.float64).reshape(self.num_row(), -1)
+        n_outputs = max(np.size(margin) // max(self.num_row(), 1), 1)
+        self.base_margin = copy.copy(read_margins(margin, self.num_row(), n_outputs))
 
     def get_label(self) -> np.ndarray:
-        return _flat(self.labels)
+        return _given(self.labels)
 
     def get_weight(self) -> np.ndarray:
-        return _flat(self.weights)
+        return _given(self.weights)
 
     def get_base_margin(self) -> np.ndarray:
-        return _flat(self.base_margin)
+        return _given(self.base_margin)
+
+    def get_float_info(self, field: str) -> np.ndarray:
+        return _given(getattr(self, _attribute_of(field)))
+
+    def set_float_info(self, field: str, data: Any) -> None:
+        _attribute_of(field)
+        self.set_info(**{field: data})
 
     def num_row(self) -> int:
         return self.table.n_rows
@@ -137,8 +151,26 @@ class DMatrix:
         return part
 
 
-def _flat(values: np.ndarray | None) -> np.ndarray:
-    return np.empty(0) if values is None else values.flatten()
+def _attribute_of(field: str) -> str:
+    if field not in _FIELDS:
+        raise ValueError(f"A DMatrix has no field {field!r}, only {', '.join(_FIELDS)}.")
+    return _FIELDS[field]
+
+
+def _given(values: np.ndarray | None) -> np.ndarray:
+    """A copy, flat if it has one column."""
+    if values is None:
+        return np.empty(0)
+    return values.flatten() if values.size == len(values) else values.copy()
+
+
+def labelled(data: Any) -> DMatrix:
+    """Refuses what cannot be trained or scored on."""
+    if not isinstance(data, DMatrix):
+        raise TypeError(f"Training and evaluation need a DMatrix, not {type(data).__name__}.")
+    if data.labels is None or not data.num_row():
+        raise ValueError("Training and evaluation each need a DMatrix with rows and a label.")
+    return data
 
 
 class QuantileDMatrix(DMatrix):

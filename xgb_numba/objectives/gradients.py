@@ -44,11 +44,21 @@ def _shifted(margin: float, label: float) -> float:
 
 
 @inline
-def squared_log(margin: float, label: float, _: float, mean_h: float) -> tuple[float, float]:
-    """Gauss-Newton, over the mean hessian so that λ and min_child_weight keep their meaning."""
+def log_curvature(margin: float, label: float) -> float:
+    """Squared-log's gradient over the residual. The true hessian can be negative."""
     shifted = _shifted(margin, label)
-    inverse = 1 / shifted
-    return log(shifted / (label + 1)) * inverse / mean_h, inverse * inverse / mean_h
+    ratio = (label + 1) / shifted
+    return select(abs(ratio - 1) > 1e-6, log(ratio) / (ratio - 1), 1.0) / (shifted * shifted)
+
+
+@inline
+def squared_log(margin: float, label: float, _: float, mean_h: float) -> tuple[float, float]:
+    """A step is a weighted mean of residuals, so it cannot overshoot every label.
+
+    Both are divided by the mean hessian, so that λ and min_child_weight keep their meaning.
+    """
+    hessian = log_curvature(margin, label) / mean_h
+    return (_shifted(margin, label) - (label + 1)) * hessian, hessian
 
 
 @inline
@@ -61,12 +71,14 @@ def logistic(margin: float, label: float, _: float, scale: float) -> tuple[float
 def pseudo_huber(margin: float, label: float, slope: float, scale: float) -> tuple[float, float]:
     """The true hessian vanishes far from the label, where Newton steps explode.
 
-    This one bounds a step by about the size of the residuals. Both are multiplied so that it
-    stays near 1. Where residuals are small beside the slope, nothing is changed.
+    This is the hessian for a slope as wide as the residuals, with a floor that bounds a step by
+    twice their size, or by their size once most exceed the slope. Both are multiplied so that it
+    stays near 1. Where all residuals are small beside the slope, nothing is changed.
     """
     residual, reach = margin - label, slope * slope + scale * scale
     gradient = residual * math.sqrt(reach / (slope * slope + residual * residual))
-    return gradient, math.sqrt(reach / (reach + residual * residual))
+    nearness = reach / (reach + residual * residual)
+    return gradient, math.sqrt(nearness) * max(nearness, 1 - 0.5 * slope * slope / reach)
 
 
 @inline
@@ -113,11 +125,6 @@ def tweedie(margin: float, label: float, power: float, scale: float) -> tuple[fl
 @inline
 def root_residual(margin: float, label: float) -> float:
     return math.sqrt(abs(margin - label))
-
-
-@inline
-def log_curvature(margin: float, label: float) -> float:
-    return 1 / _shifted(margin, label) ** 2
 
 
 @inline

@@ -1,7 +1,8 @@
 """Evaluation metrics. Each is a weighted mean over rows and outputs, so shards can share one."""
 
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from xgb_numba.objectives.links import EPS
+from xgb_numba.objectives.losses import loss_of
 
 
 @dataclass(eq=False)
@@ -109,13 +111,34 @@ _FORMULAS = {
 
 def metric_parameter(name: str) -> str | None:
     """The parameter that a built-in metric reads. Refuses a name that is not one."""
-    base, at, _ = name.partition("@")
+    base, at, power = name.partition("@")
     if base not in _FORMULAS or (at and base != "tweedie-nloglik"):
         raise ValueError(f"eval_metric {name!r} is not one of {', '.join(_FORMULAS)}.")
+    if at and not re.fullmatch(r"1(\.\d*)?", power):
+        raise ValueError(f"The power in eval_metric {name!r} must be a number in [1, 2).")
     return None if at else _FORMULAS[base].parameter
 
 
-def built_in_metric(name: str, settings: Mapping[str, Any]) -> Metric:
+def chosen_metrics(settings: Mapping[str, Any], own: Sequence[Metric] = ()) -> list[Metric]:
+    """Built-in metrics, then the user's functions: joined, so that each name has one meaning."""
+    names = [metric for metric in settings["eval_metric"] if not callable(metric)]
+    if not names and not settings["disable_default_eval_metric"]:
+        names = [loss_of(settings["objective"]).metric]
+    built_in = [_built_in_metric(name, settings) for name in dict.fromkeys(names)]
+    own = [*(partial(_score_function, m) for m in settings["eval_metric"] if callable(m)), *own]
+    return [partial(_score_all, built_in, own)] if own else built_in
+
+
+def _score_all(built_in: list[Metric], own: list[Metric], *arguments: Any) -> list[Score]:
+    """A function named like a built-in metric, as `rmse` often is, takes its place."""
+    last = [score for metric in own for score in metric(*arguments)]
+    names = [score.name for score in last]
+    if len(set(names)) < len(names):
+        raise ValueError(f"Each metric of yours needs its own name, but they are {names}.")
+    return [s for metric in built_in for s in metric(*arguments) if s.name not in names] + last
+
+
+def _built_in_metric(name: str, settings: Mapping[str, Any]) -> Metric:
     base, _, suffix = name.partition("@")
     parameter = metric_parameter(name)
     value = settings[parameter] if parameter else None
@@ -140,16 +163,27 @@ def _score(
     return [Score(name, mean, truth.total_weight, formula.is_rooted)]
 
 
-def function_metric(function: Callable[..., float]) -> Metric:
-    """From `function(y_true, y_pred)`, which gets `sample_weight=` if the rows have weights."""
-    return partial(_score_function, function)
-
-
 def _score_function(function: Any, truth: Truth, p: np.ndarray, _: np.ndarray) -> list[Score]:
-    weights = {} if truth.weights is None else {"sample_weight": truth.weights}
+    """For `function(y_true, y_pred)`, which gets `sample_weight=` if the rows have weights."""
+    weights = {} if truth.weights is None else {"sample_weight": truth.weights.copy()}
     value = float(function(lent(truth.labels), lent(p), **weights))
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     return [Score(name, value, truth.total_weight)]
+
+
+def native_metrics(function: Any, wants_margins: bool) -> list[Metric]:
+    """From `function(predictions, dmatrix)`, which gives a (name, score) pair or a list of them."""
+    return [] if function is None else [partial(_score_native, function, wants_margins)]
+
+
+def _score_native(
+    function: Any, wants_margins: bool, truth: Truth, p: np.ndarray, margins: np.ndarray
+) -> list[Score]:
+    results = function(lent(margins if wants_margins else p), truth.origin)
+    pairs = results if isinstance(results, list) else [results]
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise ValueError(f"custom_metric must return a (name, score) pair, not {results!r}.")
+    return [Score(name, float(value), truth.total_weight) for name, value in pairs]
 
 
 def lent(values: np.ndarray) -> np.ndarray:

@@ -72,7 +72,7 @@ def _parsed(parameter: str, value: Any) -> Any:
 def _monotone(given: Any, schema: Schema) -> np.ndarray:
     name, signs = "monotone_constraints", np.zeros(schema.n_features, np.int64)
     given = _parsed(name, () if given is None else given)
-    if not isinstance(given, Mapping):
+    if not hasattr(given, "items"):  # as a dict has, and a pandas Series
         given = dict(enumerate(np.ravel(given).tolist()))
         if len(given) > len(signs):
             raise ValueError(f"{name} has {len(given)} entries, but X has {len(signs)} columns.")
@@ -89,9 +89,10 @@ def _monotone(given: Any, schema: Schema) -> np.ndarray:
 def _groups(given: Any, schema: Schema) -> np.ndarray | None:
     name = "interaction_constraints"
     given = _parsed(name, () if given is None else given)
-    if not np.iterable(given) or not all(np.iterable(g) and not isinstance(g, str) for g in given):
+    given = list(given) if np.iterable(given) else [given]
+    if not all(np.iterable(group) and not isinstance(group, str) for group in given):
         raise ValueError(f"{name} must be a list of lists of columns, not {given!r}.")
-    groups = np.zeros((len(list(given)), schema.n_features), np.uint8)
+    groups = np.zeros((len(given), schema.n_features), np.uint8)
     for members, group in zip(groups, given, strict=True):
         members[[_position(name, feature, schema) for feature in group]] = 1
     return groups if len(groups) else None

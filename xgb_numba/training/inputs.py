@@ -8,6 +8,7 @@ import numpy as np
 from xgb_numba.data.read import read_like, read_training
 from xgb_numba.data.schema import Schema
 from xgb_numba.data.table import Table
+from xgb_numba.objectives.losses import check_labels
 from xgb_numba.training.local import read_part
 from xgb_numba.training.loop import Recipe
 from xgb_numba.training.source import Part
@@ -57,12 +58,16 @@ def read_parts(
     """The rows to fit, and the evaluation sets. Rows held out are the last of those."""
     settings, table = recipe.settings, read_table(training.X, recipe)
     part, watched = read_part(table, *training[1:], settings), []
-    for X, y, weights, margin in evaluations:
-        own_table = table if X is training.X else read_table(X, recipe, table.schema)
-        watched.append(read_part(own_table, y, weights, margin, settings))
+    for index, (X, y, weights, margin) in enumerate(evaluations):
+        try:
+            own_table = table if X is training.X else read_table(X, recipe, table.schema)
+            watched.append(read_part(own_table, y, weights, margin, settings))
+        except ValueError as error:
+            raise ValueError(f"In eval_set[{index}]: {error}") from None
     if (fraction := settings["validation_fraction"]) is not None:
         if table.n_rows < 2:
             raise ValueError("validation_fraction needs at least 2 rows, but X has 1 sample.")
+        check_labels(settings["objective"], part.labels.T, 0)  # while rows keep their numbers
         rows = np.random.default_rng(settings["random_state"] % 2**64).permutation(table.n_rows)
         n_held = min(max(round(fraction * table.n_rows), 1), table.n_rows - 1)
         watched.append(part.take(np.sort(rows[:n_held])))

@@ -8,9 +8,8 @@ import numpy as np
 
 from xgb_numba.booster.booster import Booster, without_best
 from xgb_numba.booster.model import Model
-from xgb_numba.callback import EarlyStopping, EvaluationMonitor, History
-from xgb_numba.objectives.losses import loss_of
-from xgb_numba.objectives.metrics import Metric, built_in_metric, function_metric
+from xgb_numba.callback import EarlyStopping, EvaluationMonitor, History, TrainingCallback
+from xgb_numba.objectives.metrics import Metric, chosen_metrics
 from xgb_numba.parameters import checked
 from xgb_numba.runtime.team import Team
 from xgb_numba.training.progress import rounds_with_progress
@@ -34,15 +33,7 @@ class Recipe:
     own_metrics: Sequence[Metric] = ()
 
     def metrics(self) -> list[Metric]:
-        settings = self.settings
-        names = [metric for metric in settings["eval_metric"] if not callable(metric)]
-        if not names and not settings["disable_default_eval_metric"]:
-            names = [loss_of(settings["objective"]).metric]
-        return [
-            *(built_in_metric(name, settings) for name in dict.fromkeys(names)),
-            *(function_metric(metric) for metric in settings["eval_metric"] if callable(metric)),
-            *self.own_metrics,
-        ]
+        return chosen_metrics(self.settings, self.own_metrics)
 
 
 def model_to_continue(xgb_model: Any) -> Model | None:
@@ -66,6 +57,8 @@ class Fit:
         self.trainer = Trainer(
             source, settings, team, recipe.metrics(), recipe.own_gradients, earlier
         )
+        if settings["num_target"] not in (None, n_outputs := self.trainer.n_outputs):
+            raise ValueError(f"num_target is {settings['num_target']}, for {n_outputs} outputs.")
         model = Model(
             forest=self.trainer.plan.forest,
             schema=source.schema,
@@ -99,7 +92,7 @@ def all_callbacks(
     show_stdv: bool = False,
 ) -> list[Any]:
     """The user's, then printing, then early stopping."""
-    chosen = list(callbacks or ())
+    chosen = list(callbacks) if np.iterable(callbacks) else [callbacks] if callbacks else []
     for callback in chosen:
         if not all(hasattr(callback, hook) for hook in _HOOKS):
             raise TypeError(f"A callback must be a TrainingCallback, not {callback!r}.")
@@ -110,6 +103,17 @@ def all_callbacks(
     return chosen
 
 
+class _LoneMean(float):
+    """A score that also reads as the (mean, std) pair of a single fold.
+
+    Callbacks written for XGBoost, such as Optuna's, take any model that is not an
+    `xgboost.Booster` for the folds of `cv`, and so read `score[0]`.
+    """
+
+    def __getitem__(self, index: int) -> float:
+        return (float(self), 0.0)[index]
+
+
 def run_rounds(
     model: Any,
     advance: Callable[[], Scores],
@@ -118,6 +122,7 @@ def run_rounds(
     shows_progress: bool,
 ) -> tuple[Any, History]:
     history: History = {}
+    has_foreign = not all(isinstance(callback, TrainingCallback) for callback in callbacks)
     for callback in callbacks:
         callback.before_training(model)
     # Printed scores show progress already, and would break up a bar.
@@ -127,10 +132,14 @@ def run_rounds(
             break
         for name, scores in advance().items():
             for metric, score in scores.items():
-                history.setdefault(name, {}).setdefault(metric, []).append(score)
+                entry = _LoneMean(score) if has_foreign and isinstance(score, float) else score
+                history.setdefault(name, {}).setdefault(metric, []).append(entry)
         if callbacks and any(c.after_iteration(model, epoch, history) for c in callbacks):
             break
     for callback in callbacks:
         result = callback.after_training(model)
         model = model if result is None else result
+    for logs in history.values():
+        for log in logs.values():
+            log[:] = [float(entry) if isinstance(entry, _LoneMean) else entry for entry in log]
     return model, history

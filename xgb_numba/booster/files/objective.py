@@ -6,6 +6,7 @@ import numpy as np
 
 from xgb_numba.booster.files.fields import get, invalid, require
 from xgb_numba.objectives.links import LINKS
+from xgb_numba.parameters import checked
 
 # Each objective's block of parameters: its name, its one parameter, and XGBoost's default.
 _REGRESSION = ("reg_loss_param", "scale_pos_weight", 1.0)
@@ -44,7 +45,7 @@ def write_objective(params: dict[str, Any]) -> dict[str, Any]:
     block: dict[str, Any] = {"name": name}
     if name in _BLOCKS:
         title, parameter, default = _BLOCKS[name]
-        value = default if params.get(parameter) is None else params[parameter]
+        value = default if params.get(parameter) is None else checked(parameter, params[parameter])
         if value is None:
             raise ValueError(f"A model of objective {name!r} needs {parameter!r} to be saved.")
         text = write_numbers(value)

@@ -16,6 +16,7 @@ from xgb_numba.booster.files.objective import (
 )
 from xgb_numba.booster.files.write_forest import forest_columns, tree_blocks
 from xgb_numba.booster.model import Model
+from xgb_numba.parameters import checked
 from xgb_numba.tree.nodes import LEAF
 
 # The release of XGBoost whose format this is.
@@ -47,7 +48,9 @@ def write_model(model: Model, floats: Callable[[np.ndarray], Any]) -> dict[str, 
         "model": {
             "cats": write_labels(schema),
             "gbtree_model_param": {
-                "num_parallel_tree": str(model.params.get("num_parallel_tree") or 1),
+                "num_parallel_tree": str(
+                    checked("num_parallel_tree", model.params.get("num_parallel_tree"))
+                ),
                 "num_trees": str(forest.n_trees),
             },
             "iteration_indptr": forest.round_starts.tolist(),

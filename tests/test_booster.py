@@ -1,0 +1,116 @@
+"""The methods of a trained `Booster`."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from regression_cases import problem, weights, xgboost_3_4
+
+import xgb_numba
+from xgb_numba import Booster, DMatrix, XGBRegressor, train
+
+X, y = problem()
+
+
+@pytest.fixture
+def booster():
+    return train({"max_depth": 3}, DMatrix(X, y), 6)
+
+
+@pytest.mark.parametrize("strict_shape", [False, True])
+@pytest.mark.parametrize("labels", [y, np.c_[y, y**2]], ids=["one output", "two"])
+@pytest.mark.parametrize(
+    "kind", ["training", "output_margin", "pred_leaf", "pred_contribs", "pred_interactions"]
+)
+def test_each_kind_of_prediction_is_xgboosts(kind, labels, strict_shape):
+    params = {"objective": "reg:gamma", "max_depth": 2, "num_parallel_tree": 2, "nthread": 1}
+    results = []
+    for library in (xgb_numba, xgboost_3_4()):
+        trained = library.train(params, library.DMatrix(X, labels), 3)
+        data = library.DMatrix(X[:9], base_margin=labels[:9])
+        results.append(trained.predict(data, strict_shape=strict_shape, **{kind: True}))
+    assert results[0].shape == results[1].shape
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-4)
+
+
+def test_slices_add_up_to_the_whole(booster):
+    margins = np.full(600, y.mean())
+    for single in booster:
+        margins = single.inplace_predict(X, base_margin=margins, predict_type="margin")
+    np.testing.assert_allclose(margins, booster.predict(X))
+    np.testing.assert_array_equal(
+        booster[2:5].predict(X), booster.predict(X, iteration_range=(2, 5))
+    )
+    assert booster[::2].get_dump() == booster.get_dump()[::2]
+    for beyond in (6, slice(0, 7)):
+        with pytest.raises(IndexError):
+            booster[beyond]
+
+
+def test_attributes_and_names_belong_to_each_copy(booster):
+    twin = booster.copy()
+    twin.set_attr(note="a", other=1)
+    twin.set_attr(other=None)
+    twin.feature_names, twin.best_iteration = list("abcd"), 1
+    twin = pickle.loads(pickle.dumps(twin))
+    assert (twin.attributes(), booster.attributes()) == ({"note": "a", "best_iteration": "1"}, {})
+    frame = pd.DataFrame(X, columns=list("abcd"))[list("dcba")]
+    np.testing.assert_array_equal(twin.predict(DMatrix(frame)), booster[:2].predict(X))
+    assert booster.feature_names is None
+
+
+def test_feature_types_are_those_declared():
+    declared = ["c", "q", "q", "q"]
+    model = XGBRegressor(n_estimators=1, feature_types=declared).fit(X, y)
+    assert model.get_booster().feature_types == declared
+
+
+def test_eval_gives_the_scores_of_training():
+    data, history = DMatrix(X, y, weight=weights()), {}
+    params = {"objective": "reg:gamma", "eval_metric": ["mae", "rmse"]}
+    trained = train(params, data, 2, [(data, "a")], evals_result=history, verbose_eval=False)
+    start, *fields = trained.eval(data, "a", 7).split("\t")
+    scores = {name: float(score) for name, score in (field.split(":") for field in fields)}
+    assert start == "[7]"
+    assert scores == pytest.approx({f"a-{name}": log[-1] for name, log in history["a"].items()})
+    text = trained.eval_set([(data, "a")], feval=lambda margins, data: ("top", margins.max()))
+    assert text.endswith(f"\ta-top:{trained.predict(X, output_margin=True).max()}")
+
+
+def test_dumps_and_configuration(booster, tmp_path):
+    booster.dump_model(tmp_path / "dump.json", dump_format="json")
+    assert len(json.loads((tmp_path / "dump.json").read_text())) == 6
+    splits = booster.trees_to_dataframe().query("Feature != 'Leaf'")
+    assert splits.Feature.value_counts().to_dict() == booster.get_fscore()
+    stated = json.loads(booster.save_config())["learner"]["learner_model_param"]["base_score"]
+    assert json.loads(stated) == pytest.approx([y.mean()])
+
+
+def test_a_failed_load_leaves_the_model(booster):
+    counts = train({"objective": "count:poisson"}, DMatrix(X, y), 1)
+    loaded = Booster({"objective": "reg:linear"}, model_file=booster.save_raw())
+    with pytest.raises(ValueError, match="fitted for count:poisson"):
+        loaded.load_model(counts.save_raw())
+    np.testing.assert_array_equal(loaded.predict(X), booster.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda booster: Booster().predict(X), "holds no model"),
+        (lambda booster: Booster({"max_depth": -1}), "max_depth"),
+        (lambda booster: booster.predict(X, pred_contribs=True, approx_contribs=True), "approx"),
+        (lambda booster: booster.predict(X, pred_contribs=True, pred_leaf=True), "Choose one"),
+        (lambda booster: booster.inplace_predict(X, predict_type="leaf"), "predict_type"),
+        (lambda booster: booster.set_param("objective", "reg:gamma"), "fitted for"),
+        (lambda booster: booster.update(DMatrix(X, y), 0), "Use train"),
+        (lambda booster: booster.eval(DMatrix(X)), "label"),
+        (lambda booster: booster.eval(DMatrix(X, np.c_[y, y])), "label for each output"),
+        (lambda booster: booster.save_raw("deprecated"), "raw_format"),
+    ],
+)
+def test_refusals(call, message, booster):
+    with pytest.raises(ValueError, match=message):
+        call(booster)
