@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from regression_cases import OBJECTIVES, problem
 
 from xgb_numba import DMatrix, XGBRegressor, train
@@ -25,12 +27,13 @@ def test_two_fits_equal_one(form, tmp_path):
     assert booster.num_boosted_rounds() == 3
 
 
-@pytest.mark.parametrize("name", ["poisson", "quantiles", "expectiles", "pseudo-huber"])
-def test_two_fits_equal_one_under_other_objectives(name):
-    params = OBJECTIVES[name]
-    np.testing.assert_array_equal(
-        fit(2, fit(2, **params), **params).predict(X), fit(4, **params).predict(X)
-    )
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.sampled_from(list(OBJECTIVES)), st.integers(0, 3), st.integers(0, 3), st.integers(1, 2))
+def test_two_fits_equal_one_under_any_objective(name, n_first, n_second, n_parallel):
+    assume(name != "logistic")  # whose labels differ
+    params = OBJECTIVES[name] | {"num_parallel_tree": n_parallel}
+    second = fit(n_second, fit(n_first, **params), **params)
+    np.testing.assert_array_equal(second.predict(X), fit(n_first + n_second, **params).predict(X))
 
 
 def test_an_early_stopped_model_continues_from_its_best_round():
