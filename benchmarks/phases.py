@@ -89,7 +89,7 @@ def main():
                 print_row(name, duration(spent), f"{spent / total:.1%}")
         building = sum(spent for name, spent in seconds.items() if name.startswith("build_"))
         print(
-            f"\n{1e9 * building * options.threads / n_cells:.2f} ns a histogram cell on each thread; "
+            f"\n{1e9 * building * options.threads / n_cells:.2f} ns a cell on each thread; "
             f"serial share {sum(seconds[name] for name in SERIAL) / total:.1%}\n"
         )
 

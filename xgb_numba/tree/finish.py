@@ -8,7 +8,7 @@ import numpy as np
 from xgb_numba.data.cuts import threshold_between
 from xgb_numba.runtime.compile import helper, task
 from xgb_numba.runtime.intrinsics import copy
-from xgb_numba.tree.growth import order_route
+from xgb_numba.tree.growth import order_route, values_beside
 from xgb_numba.tree.nodes import LEAF
 from xgb_numba.tree.state import NONE, Growth
 
@@ -41,8 +41,7 @@ def _write_test(growth: Growth, split: Any, out: Any) -> None:
     elif split.n_left == 0:  # present against missing
         out.threshold, out.threshold32 = -math.inf, -math.inf
     else:
-        start = growth.features[split.feature].start
-        lower, upper = growth.highs[start + split.n_left], growth.lows[start + 1 + split.next_bin]
+        lower, upper = values_beside(growth, split)
         out.threshold = threshold_between(lower, upper)
         out.threshold32 = out.threshold
         if out.threshold32 <= np.float32(lower):

@@ -6,6 +6,7 @@ room, so that only its smaller child need be built. If not, both are: the tree i
 
 from typing import Any
 
+from xgb_numba.data.cuts import threshold_between
 from xgb_numba.runtime.compile import helper, inline, task
 from xgb_numba.runtime.intrinsics import bits_of
 from xgb_numba.runtime.maths import scramble
@@ -164,15 +165,40 @@ def _add_children(growth: Growth, index: int) -> None:
             left.lower, right.upper = middle, middle
 
 
+@inline
+def values_beside(growth: Growth, split: Any) -> tuple[float, float]:
+    """The training values on either side of a numeric cut."""
+    first_bin = growth.features[split.feature].start + 1
+    return growth.highs[first_bin + split.n_left - 1], growth.lows[first_bin + split.next_bin]
+
+
+@helper
+def _first_right(growth: Growth, split: Any) -> int:
+    """Under `exact`, rows that were not sampled may lie between those values, on either side."""
+    low, high = split.n_left, split.next_bin
+    if (low > 0) & (low < high):
+        lower, upper = values_beside(growth, split)
+        threshold, values = (
+            threshold_between(lower, upper),
+            growth.lows[growth.features[split.feature].start + 1 :],
+        )
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if values[middle] < threshold else (low, middle)
+    return low
+
+
 @helper
 def order_route(growth: Growth, index: int) -> Any:
     node, split = growth.nodes[index], growth.splits[index]
     route = growth.orders.routes[growth.orders.n_routes]
     growth.orders.n_routes += 1
     route.node, route.left = index, LEAF
-    route.feature = LEAF if node.left == NONE else split.feature
-    route.first_right, route.default_left = split.n_left, split.default_left
-    route.set_start, route.set_words = split.set_start, split.set_words
+    route.feature = LEAF
+    if node.left != NONE:
+        route.feature, route.first_right = split.feature, _first_right(growth, split)
+        route.default_left = split.default_left
+        route.set_start, route.set_words = split.set_start, split.set_words
     return route
 
 

@@ -36,7 +36,7 @@ from xgb_numba.tree.rules import Room, Rules
 from xgb_numba.tree.sampling import Importances, Sampler, start_root, sum_chances, tally_moments
 from xgb_numba.tree.sums import Encoding, Units
 
-_SLICE_ROWS = 2**16
+_SLICE_ROWS = 2**15
 _MIN_SLICE_ROWS = 2**11
 _MAX_SPANS = 2**20
 
