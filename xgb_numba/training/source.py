@@ -42,7 +42,7 @@ class Shards(Protocol):
     build_threads: int  # how many threads fill the grower's own histograms
 
     def ask(self, method: Callable[..., T], *args: Any) -> list[T]:
-        """Calls a method of `Shard` on each, and returns their answers."""
+        """Calls a method of `Shard` on each, and returns their answers. Arrays may come summed."""
 
     def tell(self, method: Callable[..., None], *args: Any) -> None:
         """Like `ask`, but the call may wait for the next one that needs an answer."""

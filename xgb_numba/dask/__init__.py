@@ -1,0 +1,21 @@
+"""Training on a Dask cluster. Dask is imported at first use, so a pickled model needs none."""
+
+from xgb_numba.dask.errors import DataLostError
+from xgb_numba.dask.estimator import DaskXGBRegressor
+from xgb_numba.dask.native import (
+    DaskDMatrix,
+    DaskQuantileDMatrix,
+    inplace_predict,
+    predict,
+    train,
+)
+
+__all__ = [
+    "DaskDMatrix",
+    "DaskQuantileDMatrix",
+    "DaskXGBRegressor",
+    "DataLostError",
+    "inplace_predict",
+    "predict",
+    "train",
+]

@@ -1,0 +1,225 @@
+"""From Dask collections to tasks that each read one `Part`. No rows come to the driver."""
+
+import dataclasses
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from xgb_numba.dask.blocks import blocks_of
+from xgb_numba.dask.cluster import computed, new_name
+from xgb_numba.data.read import merge_schemas, read_like
+from xgb_numba.data.schema import MAX_ROWS, Schema
+from xgb_numba.data.targets import read_labels, read_margins, read_weights
+from xgb_numba.runtime.team import Team
+from xgb_numba.training.inputs import Inputs, read_table
+from xgb_numba.training.loop import Recipe
+from xgb_numba.training.source import Part
+from xgb_numba.training.trainer import count_outputs
+from xgb_numba.tree.nodes import Forest
+
+_NAMES = ("X", "y", "sample_weight", "base_margin")
+_FAN_IN = 8
+
+Graph = dict[Any, Any]
+
+
+class Cut(NamedTuple):
+    """Some rows of one block of y, of the weights or of the margins."""
+
+    block: int
+    start: int
+    stop: int
+
+
+class Partition(NamedTuple):
+    """A block of X that has rows, and where the values that go with them lie."""
+
+    block: int
+    first_row: int
+    n_rows: int
+    cuts: tuple[list[Cut], ...]  # for y, weights and margins; empty for those not given
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    recipe: Recipe
+    schema: Schema | None = None
+    is_training: bool = True
+
+    def describe(self, block: int, X: Any) -> tuple[Schema, float, int]:
+        with _naming_partition(block):
+            table = read_table(X, self.recipe, self.schema, allow_empty=True)
+        return table.schema, table.fill, table.n_rows
+
+    def read(self, partition: Partition, X: Any, *others: list[Any]) -> Part:
+        assert self.schema is not None
+        with _naming_partition(partition.block):
+            # Training rows are first read as they declare themselves, as on one machine.
+            own = read_table(X, self.recipe, None if self.is_training else self.schema, True)
+            if own.n_rows != partition.n_rows:
+                raise ValueError(
+                    f"X had {partition.n_rows:,} rows, but has {own.n_rows:,} when computed "
+                    "again. Seed whatever is random in it, or persist it."
+                )
+            cuts, blocks = partition.cuts, others
+            labels = _joined(read_labels, cuts[0], blocks[0])
+            n_outputs = count_outputs(self.recipe.settings, labels.shape[1])
+            weights = _joined(read_weights, cuts[1], blocks[1])
+            margins = _joined(partial(read_margins, n_outputs=n_outputs), cuts[2], blocks[2])
+            return Part(read_like(own, self.schema), labels, weights, margins, partition.first_row)
+
+
+@contextmanager
+def _naming_partition(block: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In partition {block}: {error}") from error
+
+
+def _joined(read: Callable[[Any, int], Any], cuts: list[Cut], blocks: list[Any]) -> Any:
+    pieces = []
+    for cut, block in zip(cuts, blocks, strict=True):
+        if _length(block) < cut.stop:
+            raise ValueError("y, the weights or the margins lost rows when computed again.")
+        pieces.append(read(block, _length(block))[cut.start : cut.stop])
+    return np.concatenate(pieces) if pieces else None
+
+
+def _length(block: Any) -> int:
+    return block.shape[0]
+
+
+def _cuts(starts: np.ndarray, first_row: int, n_rows: int) -> list[Cut]:
+    """Where those rows lie in the blocks that begin at `starts`."""
+    stop = first_row + n_rows
+    blocks = range(starts.searchsorted(first_row, "right") - 1, starts.searchsorted(stop))
+    cuts = (
+        Cut(b, int(max(first_row - starts[b], 0)), int(min(stop, starts[b + 1]) - starts[b]))
+        for b in blocks
+    )
+    return [cut for cut in cuts if cut.start < cut.stop]
+
+
+def for_reading(recipe: Recipe) -> Recipe:
+    """Without what reading has no use for, which may be large or refuse to be pickled."""
+    settings = {**recipe.settings, "callbacks": (), "eval_metric": ()}
+    earlier = recipe.earlier and dataclasses.replace(recipe.earlier, forest=Forest.from_rounds([]))
+    return Recipe({}, settings, recipe.missing, earlier)
+
+
+class Partitions:
+    """The training rows or, given their `schema`, an evaluation set.
+
+    Rows are matched by position, however each collection is partitioned.
+    """
+
+    def __init__(
+        self, client: Any, inputs: Inputs, recipe: Recipe, schema: Schema | None = None
+    ) -> None:
+        self.client, self.graph, self.keys = client, {}, []
+        for name, collection in zip(_NAMES, inputs, strict=True):
+            is_absent = collection is None and name not in ("X", "y")
+            graph, keys = ({}, []) if is_absent else blocks_of(collection, name)
+            self.graph.update(graph)
+            self.keys.append(keys)
+        reader = Reader(for_reading(recipe), schema, is_training=schema is None)
+        described, *lengths = self._survey(reader)
+        self.schema = schema or merge_schemas(own for own, _, _ in described)
+        self.reader = dataclasses.replace(reader, schema=self.schema)
+        self.fill = next((fill for _, fill, n_rows in described if n_rows), 0.0)
+        if len({fill == 0 for _, fill, n_rows in described if n_rows}) > 1:
+            raise ValueError("X has both sparse and dense partitions.")
+        self.members = _align([n_rows for _, _, n_rows in described], lengths)
+        self.n_rows = sum(member.n_rows for member in self.members)
+
+    def _survey(self, reader: Reader) -> list[list[Any]]:
+        """What each block of X holds, and the length of every other block."""
+        name, graph = new_name("survey"), dict(self.graph)
+        shared = _share(graph, reader)
+        for position, keys in enumerate(self.keys):
+            for block, key in enumerate(keys):
+                graph[name, position, block] = (
+                    (_length, key) if position else (partial(_describe, block), shared, key)
+                )
+        wanted = [
+            (name, p, block) for p, keys in enumerate(self.keys) for block in range(len(keys))
+        ]
+        with computed(self.client, graph, wanted) as futures:
+            results = iter(self.client.gather(futures))
+        return [[next(results) for _ in keys] for keys in self.keys]
+
+    def map(
+        self, function: Callable[[Part, Team], Any], members: Sequence[Partition]
+    ) -> tuple[Graph, list[Any]]:
+        """Tasks that each read a part, apply the function, and let the part go."""
+        name, graph = new_name("part"), dict(self.graph)
+        shared = _share(graph, (self.reader, function))
+        for member in members:
+            others = [
+                [keys[cut.block] for cut in cuts]
+                for keys, cuts in zip(self.keys[1:], member.cuts, strict=True)
+            ]
+            task = partial(_apply, member), shared, self.keys[0][member.block], *others
+            graph[name, member.block] = task
+        return graph, [(name, member.block) for member in members]
+
+    def reduce(
+        self, function: Callable[[Part, Team], Any], combine: Callable[[list[Any]], Any]
+    ) -> Any:
+        graph, keys = self.map(function, self.members)
+        shared = _share(graph, combine)
+        while len(keys) > 1:
+            name = new_name("combine")
+            groups = [keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN)]
+            keys = [(name, index) for index in range(len(groups))]
+            graph |= {key: (_combine, shared, g) for key, g in zip(keys, groups, strict=True)}
+        with computed(self.client, graph, keys) as [future]:
+            return pickle.loads(future.result())
+
+
+def _align(sizes: list[int], lengths: list[list[int]]) -> list[Partition]:
+    n_rows = sum(sizes)
+    if not 0 < n_rows <= MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows, but needs from 1 to {MAX_ROWS:,}.")
+    for name, own in zip(_NAMES[1:], lengths, strict=True):
+        if own and sum(own) != n_rows:
+            raise ValueError(f"{name} has {sum(own):,} rows, but X has {n_rows:,}.")
+    starts = [np.cumsum([0, *own]) if own else None for own in lengths]
+    members, first_row = [], 0
+    for block, size in enumerate(sizes):
+        if size:
+            cuts = tuple([] if own is None else _cuts(own, first_row, size) for own in starts)
+            members.append(Partition(block, first_row, size, cuts))
+        first_row += size
+    return members
+
+
+# Values pass between tasks as pickles. Dask's own transport may leave an array unaligned, and
+# tasks on one worker's threads would share objects that they change.
+
+
+def _share(graph: Graph, value: Any) -> str:
+    """Adds a value that many tasks take, so that it goes to each worker once."""
+    key = new_name("job")
+    graph[key] = (partial(bytes, cloudpickle.dumps(value)),)
+    return key
+
+
+def _describe(block: int, reader: bytes, X: Any) -> Any:
+    return pickle.loads(reader).describe(block, X)
+
+
+def _apply(partition: Partition, job: bytes, *blocks: Any) -> bytes:
+    reader, function = pickle.loads(job)
+    # Dask gives each task one thread.
+    return cloudpickle.dumps(function(reader.read(partition, *blocks), Team(1)))
+
+
+def _combine(combine: bytes, results: list[bytes]) -> bytes:
+    return pickle.dumps(pickle.loads(combine)([pickle.loads(result) for result in results]))

@@ -1,0 +1,75 @@
+"""Dask collections as the `Source` of a fit."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
+
+from xgb_numba.dask.cluster import find_client
+from xgb_numba.dask.partitions import Partitions
+from xgb_numba.dask.placement import Placer
+from xgb_numba.dask.shards import ClusterShards
+from xgb_numba.data.dmatrix import renamed
+from xgb_numba.runtime.team import Team
+from xgb_numba.training.inputs import Inputs
+from xgb_numba.training.loop import Recipe
+from xgb_numba.training.shard import Plan
+from xgb_numba.training.source import Part
+
+T = TypeVar("T")
+
+
+class ClusterSource:
+    """Use as a context manager: what it puts on the workers leaves with the block."""
+
+    # Each group of features is one more pass over the rows. A sketch is up to 200 kB a feature.
+    features_at_once = 512
+
+    def __init__(
+        self,
+        client: Any,
+        training: Inputs,
+        evaluations: Sequence[Inputs],
+        recipe: Recipe,
+        feature_names: Any = None,
+    ) -> None:
+        _refuse_local_settings(recipe)
+        client = find_client(client)
+        self.rows = rows = Partitions(client, training, recipe)
+        self.schema = rows.schema if feature_names is None else renamed(rows.schema, feature_names)
+        self.n_rows, self.fill = rows.n_rows, rows.fill
+        self.cache: dict[Any, Any] = {}
+        self.team = Team(1)  # the driver's, for the search; it may share its cores with workers
+        watched = [
+            None
+            if all(map(operator.is_, inputs, training))
+            else Partitions(client, inputs, recipe, rows.schema)
+            for inputs in evaluations
+        ]
+        n_targets = training.y.shape[1] if training.y.ndim == 2 else 1
+        self._placer = Placer([rows, *watched], n_targets, recipe.settings["n_jobs"])
+        self._shards: ClusterShards | None = None
+
+    def reduce(self, function: Callable[[Part, Team], T], combine: Callable[[list[T]], T]) -> T:
+        return self.rows.reduce(function, combine)
+
+    def open(self, plan: Plan) -> ClusterShards:
+        self._shards = ClusterShards(self._placer, plan, self.team)
+        self._shards.open()
+        return self._shards
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._shards is not None:
+            self._shards.close()
+
+
+def _refuse_local_settings(recipe: Recipe) -> None:
+    if recipe.settings["tree_method"] == "exact":
+        raise ValueError("tree_method='exact' cannot run on Dask. Use 'hist' or 'approx'.")
+    if recipe.settings["validation_fraction"] is not None:
+        raise ValueError(
+            "validation_fraction cannot be used on Dask. Split the rows, for example with "
+            "random_split, and pass eval_set."
+        )
