@@ -127,7 +127,8 @@ def main() -> None:
         n_workers=options.workers,
         threads_per_worker=options.threads,
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
         memory_limit=None,
     ) as client:
         print_machine(options.threads)
