@@ -98,6 +98,12 @@ def test_answers_are_relayed_by_workers_and_by_the_scheduler(client, monkeypatch
     fit_both(client, *table(), tree_method="approx", objective="reg:absoluteerror")
 
 
+def test_few_valued_features_beside_a_worker_with_no_rows(client):
+    X, y = table(20_000, 9)
+    X = np.round(X)
+    fit_both(client, X, y, lazy(X, 10_000), colsample_bytree=0.8, n_jobs=2)
+
+
 def test_threads_share_the_rows_of_a_node(client):
     fit_both(client, *table(30_000), n_jobs=2, n_estimators=2)
 

@@ -1,5 +1,6 @@
 """Workers that die in mid-fit, and tables that do not fit in their memory."""
 
+import asyncio
 import os
 import signal
 
@@ -109,3 +110,23 @@ def test_the_floats_of_parquet_files_are_not_kept(client, tmp_path, monkeypatch)
 def stored_bytes(dask_worker):
     frames = [value for value in dask_worker.data.values() if isinstance(value, pd.DataFrame)]
     return sum(frame.memory_usage().sum() for frame in frames)
+
+
+def test_a_worker_that_falls_silent_is_replaced(client, monkeypatch):
+    """A machine that vanishes closes no connection. Only the scheduler gives up on it."""
+    X, y = table()
+    send, scheduler = relay._send_directly, client.cluster.scheduler
+    silent = []
+
+    async def send_or_hang(node, worker, message):
+        if message["number"] == 6 and not silent:
+            silent.append(worker)
+            await scheduler.remove_worker(worker, close=False, stimulus_id="test")
+            await asyncio.Event().wait()
+        return await send(node, worker, message)
+
+    monkeypatch.setattr(relay, "_send_directly", send_or_hang)
+    monkeypatch.setattr(shards, "RESTART_SECONDS", 0)
+    ours = DaskXGBRegressor(client=client, n_estimators=3).fit(lazy(X), lazy(y))
+    assert silent
+    assert_same_trees(ours, XGBRegressor(n_estimators=3).fit(X, y))

@@ -15,12 +15,12 @@ from xgb_numba.runtime.team import Team, thread_count
 from xgb_numba.training.local import check_evaluation
 from xgb_numba.training.shard import BinnedPart, Evaluation, Plan, Shard
 from xgb_numba.training.source import Part
-from xgb_numba.tree.arrangement import NARROW_CELLS
+from xgb_numba.tree.arrangement import CHANNEL_CELLS
 from xgb_numba.tree.orders import ROUTE, SQUARES, STEP, TALLY_WORDS, Orders, Steps, run_steps
 from xgb_numba.tree.rules import Room, plan_room
 
 _NO_STEPS = np.empty(0, STEP)
-_MIN_SHARED_ROWS = 8 * NARROW_CELLS  # for each thread, whose histogram must be cleared and added
+_MIN_SHARED_ROWS = 8 * CHANNEL_CELLS  # for each thread, whose histogram must be cleared and added
 
 
 def run_once(steps: Steps, orders: Orders, team: Team) -> Callable[[], None]:

@@ -56,7 +56,7 @@ class Reader:
             table = read_table(X, self.recipe, self.schema, allow_empty=True)
         return table.schema, table.fill, table.n_rows
 
-    def read(self, partition: Partition, X: Any, *others: list[Any]) -> Part:
+    def read(self, partition: Partition, X: Any, *blocks: list[Any]) -> Part:
         assert self.schema is not None
         with _naming_partition(partition.block):
             # Training rows are first read as they declare themselves, as on one machine.
@@ -66,7 +66,7 @@ class Reader:
                     f"X had {partition.n_rows:,} rows, but has {own.n_rows:,} when computed "
                     "again. Seed whatever is random in it, or persist it."
                 )
-            cuts, blocks = partition.cuts, others
+            cuts = partition.cuts
             labels = _joined(read_labels, cuts[0], blocks[0])
             n_outputs = count_outputs(self.recipe.settings, labels.shape[1])
             weights = _joined(read_weights, cuts[1], blocks[1])

@@ -59,9 +59,8 @@ class Host:
     when its future does, even if the driver has died.
     """
 
-    def __init__(self, key: str, plan: bytes, threads: int, *parts: Any) -> None:
-        training, evaluations = parts
-        self.shard = RemoteShard.of(pickle.loads(plan), training, evaluations, threads)
+    def __init__(self, key: str, plan: bytes, threads: int, parts: Any, evaluations: Any) -> None:
+        self.shard = RemoteShard.of(pickle.loads(plan), parts, evaluations, threads)
         self.number, self.reply = -1, Reply()
         worker = distributed.get_worker()
         worker.handlers[_HANDLER] = MethodType(_handle, worker)
@@ -87,12 +86,17 @@ HOSTS: weakref.WeakValueDictionary[str, Host] = weakref.WeakValueDictionary()
 async def _handle(worker: Any, contacts: Sequence[Any], number: int, calls: bytes) -> Any:
     (key, _), *others = contacts
     if (host := HOSTS.get(key)) is None:
-        return to_serialize(Reply(lost=[key]))
+        return _packed(Reply(lost=[key]))
     # In a thread, so that the worker keeps up its heartbeat.
     executor = worker.executors["actor"]
     own = asyncio.get_running_loop().run_in_executor(executor, host.answer, number, calls)
     theirs = await _spread(partial(_send_directly, worker), others, number, calls)
-    return to_serialize(_merge([await own, *theirs]))
+    return _packed(_merge([await own, *theirs]))
+
+
+def _packed(reply: Reply) -> Any:
+    """Dask sends a buffer sooner than an object, and arrays come out of a pickle aligned."""
+    return to_serialize(memoryview(pickle.dumps(reply, protocol=5)))
 
 
 async def _send_directly(node: Any, worker: str, message: dict[str, Any]) -> Any:
@@ -104,17 +108,16 @@ async def _send_through_scheduler(client: Any, worker: str, message: dict[str, A
 
 
 async def _spread(send: Send, contacts: Sequence[Any], number: int, calls: bytes) -> list[Reply]:
-    async def call_group(group: list[tuple[str, str]]) -> Reply:
+    async def call_group(group: list[tuple[str, ...]]) -> Reply:
         key, worker = group[0]
         try:
-            return await send(worker, {"contacts": group, "number": number, "calls": calls})
+            packed = await send(worker, {"contacts": group, "number": number, "calls": calls})
         except OSError:
             return Reply(lost=[key])
+        return pickle.loads(packed)
 
     count, plain = min(len(contacts), FAN_OUT), [tuple(contact) for contact in contacts]
-    bounds = [len(contacts) * group // count for group in range(count + 1)] if count else []
-    groups: Any = (plain[bounds[group] : bounds[group + 1]] for group in range(count))
-    return await asyncio.gather(*map(call_group, groups))
+    return await asyncio.gather(*(call_group(plain[first::count]) for first in range(count)))
 
 
 async def _exchange(client: Any, contacts: Sequence[Contact], number: int, calls: bytes) -> Reply:

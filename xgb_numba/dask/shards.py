@@ -49,8 +49,7 @@ class ClusterShards:
         self.placed = []
 
     def ask(self, method: Callable[..., T], *args: Any) -> list[T]:
-        # The copies are aligned, as what comes off the wire may not be.
-        return [copy.copy(answer) for answer in self._round_trip((method, args))]
+        return self._round_trip((method, args))
 
     def tell(self, method: Callable[..., None], *args: Any) -> None:
         self._waiting.append((method, copy.deepcopy(args)))
@@ -84,6 +83,7 @@ class ClusterShards:
         self._waiting.append((Shard.add_to_evaluations, (Forest.from_rounds([trees]),)))
 
     def _routes(self) -> Routes:
+        """Sets are only ever added to during a tree, so each word is sent once."""
         orders, first = self.grower.orders, self._n_sent_words
         routes = orders.routes[: orders.n_routes]
         if len(orders.sets):
