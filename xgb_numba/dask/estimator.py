@@ -12,7 +12,7 @@ from xgb_numba.dask.lazy import lazily
 from xgb_numba.runtime.team import Team
 from xgb_numba.sklearn import XGBRegressor
 from xgb_numba.training.inputs import Inputs
-from xgb_numba.training.loop import Recipe
+from xgb_numba.training.loop import Recipe, all_callbacks
 from xgb_numba.training.source import Source
 
 
@@ -45,7 +45,7 @@ class DaskXGBRegressor(XGBRegressor):
 
     def _recipe(self, xgb_model: Any, feature_weights: Any) -> Recipe:
         recipe = super()._recipe(xgb_model, feature_weights)
-        callbacks = [Rescuer(), *(recipe.settings["callbacks"] or ())]
+        callbacks = [Rescuer(), *all_callbacks(recipe.settings["callbacks"], False, None)]
         return dataclasses.replace(recipe, settings={**recipe.settings, "callbacks": callbacks})
 
     def _with_source(
@@ -88,5 +88,5 @@ class DaskXGBRegressor(XGBRegressor):
     def _local(self) -> XGBRegressor:
         """Only what prediction needs, since callbacks, for one, may refuse to be pickled."""
         model = XGBRegressor(missing=self.missing, n_jobs=self._threads())
-        model._booster = self.get_booster()
+        model._Booster = self.get_booster()
         return model

@@ -1,13 +1,13 @@
 """A worker's side of a fit: a `Shard`, which takes the grower's orders as messages."""
 
 import dataclasses
-import pickle
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from xgb_numba.dask.packing import Packed, unpack
 from xgb_numba.data.bins import Bins
 from xgb_numba.data.dmatrix import DMatrix
 from xgb_numba.objectives.metrics import Truth
@@ -107,14 +107,14 @@ class RemoteShard(Shard):
 
     @classmethod
     def of(
-        cls, plan: Plan, parts: list[bytes], evaluations: list[list[bytes] | None], threads: int
+        cls, plan: Plan, parts: list[Packed], evaluations: list[list[Packed] | None], threads: int
     ) -> Self:
-        """From pickled parts. An evaluation set of None is the training rows."""
-        team, whole = Team(thread_count(threads)), _join([pickle.loads(part) for part in parts])
+        """An evaluation set of None is the training rows."""
+        team, whole = Team(thread_count(threads)), _join([unpack(part) for part in parts])
         watched = [
             _training_evaluations(whole, plan, team)
             if members is None
-            else [Evaluation(pickle.loads(member), plan, team) for member in members]
+            else [Evaluation(unpack(member), plan, team) for member in members]
             for members in evaluations
         ]
         shard = cls(whole, watched, plan, team)

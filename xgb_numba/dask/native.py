@@ -111,13 +111,14 @@ def _check_matrices(dtrain: DaskDMatrix, watched: list[DaskDMatrix], names: list
 
 
 def _recipe(params: Any, dtrain: DaskDMatrix, obj: Any, metric: Any, xgb_model: Any) -> Recipe:
-    no_rows = QuantileDMatrix(
-        np.empty((0, 1)),
+    stand_in = QuantileDMatrix(  # it carries dtrain's settings
+        np.zeros((1, 1)),
+        np.zeros(1),
         max_bin=dtrain.max_bin,
         missing=dtrain.missing,
-        feature_weights=dtrain.feature_weights,
     )
-    recipe = _local_recipe(params, no_rows, obj, metric, model_to_continue(xgb_model))
+    stand_in.feature_weights = dtrain.feature_weights
+    recipe = _local_recipe(params, stand_in, obj, metric, model_to_continue(xgb_model))
     return dataclasses.replace(recipe, settings={**recipe.settings, **dtrain.types})
 
 

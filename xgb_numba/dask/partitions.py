@@ -12,6 +12,7 @@ import numpy as np
 
 from xgb_numba.dask.blocks import blocks_of
 from xgb_numba.dask.cluster import computed, new_name
+from xgb_numba.dask.packing import Packed, pack, unpack
 from xgb_numba.data.read import merge_schemas, read_like
 from xgb_numba.data.schema import MAX_ROWS, Schema
 from xgb_numba.data.targets import read_labels, read_margins, read_weights
@@ -180,7 +181,7 @@ class Partitions:
             keys = [(name, index) for index in range(len(groups))]
             graph |= {key: (_combine, shared, g) for key, g in zip(keys, groups, strict=True)}
         with computed(self.client, graph, keys) as [future]:
-            return pickle.loads(future.result())
+            return unpack(future.result())
 
 
 def _align(sizes: list[int], lengths: list[list[int]]) -> list[Partition]:
@@ -200,10 +201,6 @@ def _align(sizes: list[int], lengths: list[list[int]]) -> list[Partition]:
     return members
 
 
-# Values pass between tasks as pickles. Dask's own transport may leave an array unaligned, and
-# tasks on one worker's threads would share objects that they change.
-
-
 def _share(graph: Graph, value: Any) -> str:
     """Adds a value that many tasks take, so that it goes to each worker once."""
     key = new_name("job")
@@ -215,11 +212,11 @@ def _describe(block: int, reader: bytes, X: Any) -> Any:
     return pickle.loads(reader).describe(block, X)
 
 
-def _apply(partition: Partition, job: bytes, *blocks: Any) -> bytes:
+def _apply(partition: Partition, job: bytes, *blocks: Any) -> Packed:
     reader, function = pickle.loads(job)
     # Dask gives each task one thread.
-    return cloudpickle.dumps(function(reader.read(partition, *blocks), Team(1)))
+    return pack(function(reader.read(partition, *blocks), Team(1)))
 
 
-def _combine(combine: bytes, results: list[bytes]) -> bytes:
-    return pickle.dumps(pickle.loads(combine)([pickle.loads(result) for result in results]))
+def _combine(combine: bytes, results: list[Packed]) -> Packed:
+    return pack(pickle.loads(combine)([unpack(result) for result in results]))

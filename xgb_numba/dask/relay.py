@@ -1,8 +1,9 @@
 """Carries calls from the driver to every shard, and sums their answers on the way back.
 
-Messages go over Dask's own connections, to a handler on each worker. That costs a fraction of a
-task or an actor call, which both pass through the scheduler. Nobody calls more than `FAN_OUT`
-shards: beyond that, each one called passes the message on to a group of the others.
+Messages go over Dask's own connections, to a handler on each worker. Tasks take several times as
+long, `Client.run` sends every histogram through the scheduler, and an actor call can hang when its
+worker dies. Nobody calls more than `FAN_OUT` shards: beyond that, each one called passes the
+message on to a group of the others.
 """
 
 import asyncio
