@@ -39,7 +39,9 @@ def fit_both(client, X, y, lazy_X=None, lazy_y=None, **params):
 
 
 def frame_of(parts):
-    return dd.from_map(parts.__getitem__, range(len(parts)), meta=parts[0], enforce_metadata=False)
+    return dd.from_map(
+        lambda at: parts[at], range(len(parts)), meta=parts[0], enforce_metadata=False
+    )
 
 
 def mixed_frame(n_rows=3000):
