@@ -1,5 +1,7 @@
 """Every route of prediction against the naive walk, to the bit."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from tests.naive_predict import naive_leaves, naive_margins
 from tests.random_models import random_model, random_rows
 from tests.tables import regression
 from xgb_numba import XGBRegressor
-from xgb_numba.booster import predict
+from xgb_numba.booster import predict, sweep_plan
 from xgb_numba.booster.predict import Predictor
 from xgb_numba.data.read import read_like
 from xgb_numba.data.schema import Schema
@@ -19,15 +21,15 @@ from xgb_numba.runtime.team import Team
 SCHEMA = Schema(("float", "category", "float", "category"), n_categories={1: 5, 3: 200})
 
 
-def margins_by(route, model, X):
-    predictor, table = Predictor(model.forest), read_like(X, model.schema)
+def margins_by(route, model, X, n_levels=6):
+    predictor, table = Predictor(model.forest, model.schema), read_like(X, model.schema)
     margins = np.tile(model.intercept[:, None], table.n_rows)
     with Team(2) as team:
         if route == "sweep":
-            predictor._sweep(predictor._plan, table, margins, team)
+            with mock.patch.object(sweep_plan, "_choose_levels", return_value=n_levels):
+                predictor._sweep(predictor._plan, table, margins, team)
         else:
-            for job in predict.walks(predictor.trees, table, margins, team):
-                predict.run_walk(job, team)
+            predictor._walk(table, margins, team)
     return margins.T
 
 
@@ -39,7 +41,7 @@ def margins_by(route, model, X):
     st.integers(1, 70),
 )
 def test_random_forests(seed, n_splits, n_outputs, n_rows):
-    model = random_model(seed, SCHEMA, n_outputs=n_outputs, n_splits=n_splits)
+    model = random_model(seed, SCHEMA, n_rounds=6, n_outputs=n_outputs, n_splits=n_splits)
     X = random_rows(SCHEMA, n_rows, seed)
     numeric = model.forest.nodes[model.forest.nodes["feature"] == 0]["threshold"]
     X[:, 0] = np.random.default_rng(seed).choice([*numeric, *X[:, 0], np.inf, -np.inf], n_rows)
@@ -50,8 +52,8 @@ def test_random_forests(seed, n_splits, n_outputs, n_rows):
         ("sweep", X),
         ("sweep", np.asfortranarray(X)),
     ]:
-        np.testing.assert_array_equal(margins_by(route, model, rows), expected)
-    predictor, one = Predictor(model.forest), model.intercept.copy()
+        np.testing.assert_array_equal(margins_by(route, model, rows, 3 + seed % 2 * 3), expected)
+    predictor, one = Predictor(model.forest, model.schema), model.intercept.copy()
     predictor.add_to_row(read_like(X[:1], SCHEMA), one)
     np.testing.assert_array_equal(one, expected[0])
     for rows in (X, sparse.csr_array(X)):

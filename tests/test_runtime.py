@@ -1,6 +1,5 @@
 """The primitives under the kernels, each against NumPy."""
 
-import threading
 from fractions import Fraction
 
 import numpy as np
@@ -106,14 +105,13 @@ def _count(job, index, thread):
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
-def test_a_team_runs_each_task_once_and_leaves_no_thread(size):
-    job, before = Tally(counts=np.zeros(40, np.int64), step=3), threading.active_count()
+def test_a_team_runs_each_task_once(size):
+    job = Tally(counts=np.zeros(40, np.int64), step=3)
     with Team(size) as team:
         for count in list(range(41)) * 20:
             team.run(_count, job, count)
     np.testing.assert_array_equal(job.counts, 3 * 20 * np.arange(40, 0, -1))
     assert job.last_size == 40
-    assert threading.active_count() == before
 
 
 def test_structs_and_kernels_refuse_arrays_that_they_would_misread():

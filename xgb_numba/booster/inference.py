@@ -20,7 +20,7 @@ class Inference:
 
     def __init__(self, model: Model, rounds: range) -> None:
         self.model = dataclasses.replace(model, forest=model.forest.select(rounds))
-        self.predictor = Predictor(self.model.forest)
+        self.predictor = Predictor(self.model.forest, model.schema)
         self.to_prediction = link_of(model.params["objective"]).to_prediction
 
     def read(self, X: Any, missing: Any = None, validate_features: bool = True) -> Table:

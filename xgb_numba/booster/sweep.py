@@ -1,4 +1,4 @@
-"""Prediction for many rows: each split is tested against a whole block at once, in bytes.
+"""Prediction for many rows: the top splits of each tree are tested on 32 rows at once, in bytes.
 
 A block's values are first turned into columns of bytes, so that every split, numeric or
 categorical, with missing values or without, becomes `byte & mask > limit`:
@@ -7,30 +7,35 @@ categorical, with missing values or without, becomes `byte & mask > limit`:
   missing as the lowest rank or the highest, according to the splits that read it;
 - a categorical column holds the answers of seven splits as bits, looked up by category.
 
-The top of a tree is then swept node by node, 32 rows to an instruction. Rows walk the rest.
+Three levels of a tree make a *fork*, whose seven tests choose one of eight exits without a
+branch. A tree's top is one fork, or one with eight more below it. Rows walk whatever lies deeper.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.walk import Batch, Trees
-from xgb_numba.data.locate import CELLS_PER_EDGE, lay_grid, locate_all
+from xgb_numba.booster.walk import Batch, Trees, block_keys, descend
+from xgb_numba.data.locate import SCRATCH_WORDS, lay_grid, locate_all
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
-from xgb_numba.runtime.compile import helper, kernel, task
+from xgb_numba.runtime.compile import helper, inline, kernel, task
 from xgb_numba.runtime.intrinsics import select
-from xgb_numba.runtime.structs import Struct
+from xgb_numba.runtime.lanes import BYTE_LANES, load, repeat, store, where
+from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.tree.nodes import goes_right
 
-SWEEP_ROWS = 512
 RANKS_PER_COLUMN = 254
 SPLITS_PER_COLUMN = 7  # the eighth bit is the sign
 LOWEST, HIGHEST = -128, 127  # bytes are signed, as AVX2 compares them
+FORK_LEVELS = 3
+EXITS = 64  # of two layers of forks
+TREES_AT_ONCE = 4  # whose leaves are added to a margin between its load and its store
 
-# A leaf never goes right, and is its own left child.
-TEST = np.dtype([("column", np.uint16), ("mask", np.int8), ("limit", np.int8), ("left", np.int32)])
+# In place of a split, a leaf has a limit of HIGHEST, which sends every row left.
+TEST = np.dtype([("column", np.int32), ("mask", np.int8), ("limit", np.int8)], align=True)
 
-# A feature that some split reads. `start` and `size` are of its thresholds, or of its categories.
+# A feature that some test reads. `start` and `size` are of its thresholds, or of its categories.
 SOURCE = np.dtype(
     [(name, np.int64) for name in ("feature", "start", "size", "first_column", "is_category")]
 )
@@ -38,145 +43,182 @@ SOURCE = np.dtype(
 
 class Plan(Struct):
     trees: Trees
-    tests: Records  # TEST, for each node
-    values: Floats  # for each node
-    n_swept: Ints  # for each tree: how many of its first nodes the sweep can reach
-    n_steps: Ints  # and how many levels lie below them
+    n_levels: int  # that are swept: 3 or 6
+    block_rows: int
+    tests: Records  # (trees, EXITS): node 1 is the root, and node k has children 2k and 2k + 1
+    exits: Ints  # (trees, EXITS): the node that each exit leads to
+    exit_values: Floats
     sources: Records  # SOURCE, and one more that ends the columns
     grids: Records
-    edges: Floats  # each feature's thresholds from 2 * start + its number, followed by NaNs
-    guesses: Ints
+    grid_words: Ints
     columns: Ints  # numeric: 2 * chunk + default_left. Categorical: where its answers start.
     answers: Bytes  # by category; then for any other category; then for missing
+    has_masks: Const[bool]
 
 
 class Sweep(Struct):
     plan: Plan
     batch: Batch
-    positions: Ints  # of each source among the batch's features
-    block: Bytes  # (threads, columns, SWEEP_ROWS)
-    ranks: Ints  # (threads, SWEEP_ROWS), int32
-    reached: Bytes  # (threads, SWEEP_ROWS), uint8
-
-
-@helper
-def _search_arrays(plan: Plan, index: int) -> tuple[Floats, Ints]:
-    start, size = plan.sources[index].start, plan.sources[index].size
-    first = CELLS_PER_EDGE * start + 3 * index
-    return plan.edges[2 * start + index :], plan.guesses[first : first + CELLS_PER_EDGE * size + 3]
+    block: Bytes  # (threads, columns, block_rows)
+    scratch: Ints  # (threads, SCRATCH_WORDS)
+    reached: Bytes  # (threads, TREES_AT_ONCE, block_rows)
 
 
 @kernel
-def complete_plan(plan: Plan, depths: Ints) -> None:
-    """Lays the grids, and divides each tree between the sweep and the walk."""
-    for index in range(len(plan.sources) - 1):
-        if not plan.sources[index].is_category:
-            edges, guesses = _search_arrays(plan, index)
-            lay_grid(edges[: plan.sources[index].size], guesses, plan.grids[index])
-    starts = plan.trees.starts
-    for tree in range(len(plan.n_swept)):
-        tests = plan.tests[starts[tree] : starts[tree + 1]]
-        # A seventh level costs more to sweep than to walk, unless that ends the tree.
-        plan.n_swept[tree] = len(tests) if len(tests) < 192 else 128
-        depths[0], plan.n_steps[tree] = 0, 0
-        for node in range(len(tests)):
-            left = tests[node].left
-            if left != node:
-                depth = depths[node] + (left + 1 >= plan.n_swept[tree])
-                depths[left], depths[left + 1] = depth, depth
-                plan.n_steps[tree] = max(plan.n_steps[tree], depth)
+def lay_grids(plan: Plan, edges: Floats) -> None:
+    for index in range(len(plan.grids)):
+        source = plan.sources[index]
+        if not source.is_category:
+            lay_grid(
+                edges[source.start : source.start + source.size], plan.grids[index], plan.grid_words
+            )
 
 
 @kernel
-def write_answers(plan: Plan, splits: Ints, set_starts: Ints, sizes: Ints) -> None:
-    for index in range(len(splits)):
-        node, test = plan.trees.nodes[splits[index]], plan.tests[splits[index]]
-        answers, sets = (
-            plan.answers[plan.columns[test.column] :],
-            plan.trees.sets[set_starts[index] :],
-        )
+def write_answers(plan: Plan, nodes: Ints, tests: Ints, sizes: Ints) -> None:
+    for index in range(len(nodes)):
+        test = plan.tests[tests[index]]
+        answers = plan.answers[plan.columns[test.column] :]
         for code in range(sizes[index] + 2):
             value = float(code) if code <= sizes[index] else math.nan
-            answers[code] |= test.mask * goes_right(node, sets, value)
+            answers[code] |= test.mask * goes_right(
+                plan.trees.set_tests[nodes[index]], plan.trees.sets, value
+            )
 
 
 @helper
 def _fill_columns(
-    plan: Plan, index: int, values: Floats, stride: int, ranks: Ints, block: Bytes
+    plan: Plan, index: int, values: Floats, stride: int, ranks: Ints, block: Bytes, scratch: Ints
 ) -> None:
     source = plan.sources[index]
-    size = source.size
-    if source.is_category:
+    size, is_category = source.size, plan.has_masks & source.is_category
+    if is_category:
         for row in range(len(ranks)):
             value = values[row * stride]
             ranks[row] = select(value == value, min(int(value), size), size + 1)
     else:
-        edges, guesses = _search_arrays(plan, index)
-        locate_all(values, stride, edges, guesses, plan.grids[index], -1, ranks)
+        locate_all(values, stride, plan.grids[index], plan.grid_words, -1, ranks, scratch)
     for column in range(source.first_column, plan.sources[index + 1].first_column):
-        target, form = block[column * SWEEP_ROWS :], plan.columns[column]
-        if source.is_category:
+        target, form = block[column * plan.block_rows :], plan.columns[column]
+        if is_category:
             answers = plan.answers[form:]
             for row in range(len(ranks)):
                 target[row] = answers[ranks[row]]
-        else:
-            skipped, missing = (
-                np.int32(form // 2 * RANKS_PER_COLUMN),
-                LOWEST if form % 2 else HIGHEST,
-            )
-            for row in range(len(ranks)):
-                rank = min(
-                    max(np.int32(ranks[row] - skipped), np.int32(0)), np.int32(RANKS_PER_COLUMN)
-                )
-                target[row] = select(ranks[row] < 0, missing, rank + LOWEST)
-
-
-@helper
-def _sweep_top(tests: Records, n_swept: int, block: Bytes, reached: Bytes) -> None:
-    for row in range(len(reached)):
-        reached[row] = 0
-    for node in range(n_swept):
-        test = tests[node]
-        if test.left == node or test.left + 1 >= n_swept:
             continue
-        column, mask, limit = block[test.column * SWEEP_ROWS :], test.mask, test.limit
-        here, left = np.uint8(node), np.uint8(test.left)
-        for row in range(len(reached)):
-            child = np.uint8(left + (np.int8(column[row] & mask) > limit))
-            reached[row] = select(np.uint8(reached[row]) == here, child, np.uint8(reached[row]))
+        skipped, missing = form // 2 * RANKS_PER_COLUMN, np.int8(LOWEST if form % 2 else HIGHEST)
+        for row in range(len(ranks)):
+            rank = min(max(np.int32(ranks[row] - skipped), np.int32(0)), np.int32(RANKS_PER_COLUMN))
+            target[row] = select(ranks[row] < 0, missing, np.int8(rank + LOWEST))
+
+
+@inline
+def _open(plan: Plan, tests: Records, node: int, block: Bytes) -> tuple[Bytes, Any, Any]:
+    test = tests[node]
+    return block[test.column * plan.block_rows :], repeat(test.mask), repeat(test.limit)
+
+
+@inline
+def _choose(plan: Plan, test: tuple[Bytes, Any, Any], row: int, left: Any, right: Any) -> Any:
+    column, mask, limit = test
+    codes = load(column, row) & mask if plan.has_masks else load(column, row)
+    return where(codes > limit, right, left)
+
+
+@inline
+def _fork(
+    plan: Plan, tests: Records, node: int, block: Bytes, first: int, step: int, reached: Bytes
+) -> None:
+    """Rows that are at exit `first` move on by as many steps as the number of their exit here."""
+    root = _open(plan, tests, node, block)
+    left, right = _open(plan, tests, 2 * node, block), _open(plan, tests, 2 * node + 1, block)
+    a, b = _open(plan, tests, 4 * node, block), _open(plan, tests, 4 * node + 1, block)
+    c, d = _open(plan, tests, 4 * node + 2, block), _open(plan, tests, 4 * node + 3, block)
+    start = repeat(np.int8(first))
+    for row in range(0, len(reached), BYTE_LANES):
+        via_a = _choose(plan, a, row, start, start + step)
+        via_b = _choose(plan, b, row, start + 2 * step, start + 3 * step)
+        via_c = _choose(plan, c, row, start + 4 * step, start + 5 * step)
+        via_d = _choose(plan, d, row, start + 6 * step, start + 7 * step)
+        halves = _choose(plan, left, row, via_a, via_b), _choose(plan, right, row, via_c, via_d)
+        chosen = _choose(plan, root, row, halves[0], halves[1])
+        store(
+            reached,
+            row,
+            chosen if step > 1 else where(load(reached, row) == start, chosen, load(reached, row)),
+        )
 
 
 @helper
-def _walk_rest(tests: Records, n_steps: int, block: Bytes, reached: Bytes, at: Ints) -> None:
-    for row in range(len(at)):
-        at[row] = reached[row]
-    for _ in range(n_steps):
-        for row in range(len(at)):
-            test = tests[at[row]]
-            at[row] = test.left + (block[test.column * SWEEP_ROWS + row] & test.mask > test.limit)
+def _sweep_tree(plan: Plan, tree: int, block: Bytes, reached: Bytes) -> None:
+    tests = plan.tests[tree * EXITS :]
+    _fork(plan, tests, 1, block, 0, 8, reached)
+    for fork in range(8):
+        if tests[8 + fork].limit != HIGHEST:
+            _fork(plan, tests, 8 + fork, block, 8 * fork, 1, reached)
+
+
+@helper
+def _count_alike(plan: Plan, first: int) -> int:
+    """How many trees from this one end within the sweep, and add to the same output."""
+    trees, stop = plan.trees, first
+    while stop < min(first + TREES_AT_ONCE, len(trees.depths)):
+        if (trees.depths[stop] > plan.n_levels) | (trees.outputs[stop] != trees.outputs[first]):
+            break
+        stop += 1
+    return stop - first
+
+
+@inline
+def _add_exits(
+    values: Floats, reached: Bytes, block_rows: int, n_trees: int, margins: Floats
+) -> None:
+    for row in range(len(margins)):
+        margin = margins[row]
+        for tree in range(n_trees):
+            margin += values[tree * EXITS + reached[tree * block_rows + row]]
+        margins[row] = margin
 
 
 @task
 def sweep(job: Sweep, index: int, thread: int) -> None:
-    plan, batch, first = job.plan, job.batch, index * SWEEP_ROWS
-    count = min(SWEEP_ROWS, batch.n_rows - first)
-    block = job.block[thread * len(plan.columns) * SWEEP_ROWS :]
-    ranks = job.ranks[thread * SWEEP_ROWS :][:count]
-    reached = job.reached[thread * SWEEP_ROWS :][: (count + 127) & -128]  # no scalar remainder
-    for source in range(len(job.positions)):
-        values = batch.values[first * batch.row_step + job.positions[source] * batch.feature_step :]
-        _fill_columns(plan, source, values, batch.row_step, ranks, block)
-    for tree in range(len(plan.n_swept)):
-        tests, values = (
-            plan.tests[plan.trees.starts[tree] :],
-            plan.values[plan.trees.starts[tree] :],
+    plan, batch, trees, size = job.plan, job.batch, job.plan.trees, job.batch.block_rows
+    first, count = index * size, min(size, batch.n_rows - index * size)
+    block, reached = (
+        job.block[thread * len(plan.columns) * size :],
+        job.reached[thread * TREES_AT_ONCE * size :],
+    )
+    at, keys = batch.lanes[thread * batch.lanes_per_thread :], batch.keys
+    if trees.max_depth > plan.n_levels:
+        keys = block_keys(batch, trees.n_features, first, count, thread)
+    for source in range(len(plan.sources) - 1):
+        values = batch.values[
+            first * batch.row_step + plan.sources[source].feature * batch.feature_step :
+        ]
+        _fill_columns(
+            plan,
+            source,
+            values,
+            batch.row_step,
+            at[:count],
+            block,
+            job.scratch[thread * SCRATCH_WORDS :],
         )
-        margins = batch.margins[plan.trees.outputs[tree] * batch.output_step + first :]
-        _sweep_top(tests, plan.n_swept[tree], block, reached)
-        if plan.n_steps[tree] == 0:
-            for row in range(count):
-                margins[row] += values[reached[row]]
+    tree = 0
+    while tree < len(trees.depths):
+        n_trees = TREES_AT_ONCE if _count_alike(plan, tree) == TREES_AT_ONCE else 1
+        for member in range(n_trees):
+            own = reached[member * size :][: (count + BYTE_LANES - 1) & -BYTE_LANES]
+            _sweep_tree(plan, tree + member, block, own)
+        margins = batch.margins[trees.outputs[tree] * batch.output_step + first :][:count]
+        if n_trees > 1:
+            _add_exits(plan.exit_values[tree * EXITS :], reached, size, TREES_AT_ONCE, margins)
+        elif trees.depths[tree] <= plan.n_levels:
+            _add_exits(plan.exit_values[tree * EXITS :], reached, size, 1, margins)
         else:
-            _walk_rest(tests, plan.n_steps[tree], block, reached, ranks)
+            exits, leaf_values = plan.exits[tree * EXITS :], trees.values
             for row in range(count):
-                margins[row] += values[ranks[row]]
+                at[row] = exits[reached[row]]
+            descend(trees, keys, trees.n_features, trees.depths[tree] - plan.n_levels, at, count)
+            for row in range(count):
+                margins[row] += leaf_values[at[row]]
+        tree += n_trees

@@ -1,24 +1,52 @@
-"""Recasts a forest's splits as tests on columns of bytes, for `sweep`."""
+"""Recasts the top splits of a forest as tests on columns of bytes, for `sweep`."""
 
 import numpy as np
 
 from xgb_numba.booster.sweep import (
+    EXITS,
+    FORK_LEVELS,
+    HIGHEST,
     LOWEST,
     RANKS_PER_COLUMN,
     SOURCE,
     SPLITS_PER_COLUMN,
     TEST,
     Plan,
-    complete_plan,
+    lay_grids,
     write_answers,
 )
 from xgb_numba.booster.walk import Trees
-from xgb_numba.data.locate import CELLS_PER_EDGE, GRID
-from xgb_numba.tree.nodes import LEAF, Forest
+from xgb_numba.data.locate import GRID, grid_size
+from xgb_numba.tree.nodes import Forest
 
-# Past this many columns for each tree, filling them costs more than walking does.
-_MAX_COLUMNS_PER_TREE = 32
-_MAX_COLUMNS = 2**14
+_STEPS_PER_SOURCE = 2.5  # ranking a value takes as long as so many steps of a walk
+_MAX_ANSWERS_PER_WORD = 64  # only sets of very uneven lengths would need more
+
+
+def _top_nodes(trees: Trees) -> tuple[np.ndarray, np.ndarray]:
+    """Each tree as a complete one of six levels, with its leaves repeated; and which are splits."""
+    left = trees.steps["left"]
+    nodes = np.empty((len(trees.depths), 2 * EXITS), np.int64)
+    nodes[:, :2] = trees.starts[:-1, None]
+    for width in 2 ** np.arange(2 * FORK_LEVELS):
+        parents = nodes[:, width : 2 * width]
+        nodes[:, 2 * width : 4 * width : 2] = children = left[parents]
+        nodes[:, 2 * width + 1 : 4 * width : 2] = children + (children != parents)
+    is_split = left[nodes[:, :EXITS]] != nodes[:, :EXITS]
+    is_split[:, 0] = False
+    return nodes, is_split
+
+
+def _choose_levels(forest: Forest, trees: Trees, nodes: np.ndarray, is_split: np.ndarray) -> int:
+    """Sweeping further saves steps, but on a wide table it has many more features to rank."""
+    costs = {}
+    for n_levels in (0, FORK_LEVELS, 2 * FORK_LEVELS):
+        swept = nodes[:, : 2**n_levels][is_split[:, : 2**n_levels]]
+        n_sources = len(np.unique(forest.nodes["feature"][swept]))
+        costs[n_levels] = (
+            _STEPS_PER_SOURCE * n_sources + np.maximum(trees.depths - n_levels, 0).sum()
+        )
+    return min(costs, key=costs.__getitem__)
 
 
 def _runs(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,74 +56,67 @@ def _runs(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.cumsum(is_new) - 1, np.flatnonzero(is_new)
 
 
-def plan_sweep(forest: Forest, trees: Trees) -> Plan | None:
+def plan_sweep(forest: Forest, trees: Trees, block_rows: int) -> Plan | None:
     """None where the forest is quicker to walk."""
-    nodes, sizes = forest.nodes, np.diff(forest.starts)
-    splits = np.flatnonzero(nodes["feature"] != LEAF)
-    if not len(splits):
+    top, is_split = _top_nodes(trees)
+    if not (n_levels := _choose_levels(forest, trees, top, is_split)):
         return None
-    is_category = nodes["set_words"][splits] > 0
-    # Each categorical split is its own "threshold". Numeric features come first.
-    keys = nodes["feature"][splits] + (is_category.astype(np.int64) << 32)
-    thresholds = np.where(is_category, splits, nodes["threshold"][splits])
-    order = thresholds.argsort()
-    order = order[
-        np.unique_inverse(keys)[1]
-        .astype(np.min_scalar_type(len(keys)))[order]
-        .argsort(kind="stable")
-    ]
-    splits, is_category = splits[order], is_category[order]
+    is_split[:, 2**n_levels :] = False
+    places, nodes = np.flatnonzero(is_split), top[:, :EXITS][is_split]
+    # Splits in order of feature, the numeric first, then of threshold. Each set counts as one.
+    is_category = forest.nodes["set_words"][nodes] > 0
+    keys = forest.nodes["feature"][nodes] + (is_category.astype(np.int64) << 32)
+    thresholds = np.where(is_category, nodes, forest.nodes["threshold"][nodes])
+    order = np.lexsort((thresholds, keys))
+    places, nodes, is_category = places[order], nodes[order], is_category[order]
     keys, thresholds = keys[order], thresholds[order]
 
     source, source_starts = _runs(keys)
     edge, edge_starts = _runs(keys, thresholds)
     rank = edge - edge[source_starts][source]
-    default_left = nodes["default_left"][splits]
-    form = np.where(
-        is_category, rank // SPLITS_PER_COLUMN, rank // RANKS_PER_COLUMN * 2 + default_left
-    )
+    numeric_form = rank // RANKS_PER_COLUMN * 2 + forest.nodes["default_left"][nodes]
+    form = np.where(is_category, rank // SPLITS_PER_COLUMN, numeric_form)
     columns, column = np.unique(source << 32 | form, return_inverse=True)
-    if len(columns) > min(_MAX_COLUMNS, _MAX_COLUMNS_PER_TREE * forest.n_trees + 64):
-        return None
-
-    tests = np.zeros(len(nodes), TEST)
-    tests["left"] = np.arange(len(nodes)) - np.repeat(forest.starts[:-1], sizes)
-    tests["left"][splits] = nodes["left"][splits]
-    tests["column"][splits] = column
-    tests["mask"][splits] = np.where(is_category, 1 << rank % SPLITS_PER_COLUMN, -1)
-    tests["limit"][splits] = np.where(is_category, 0, rank % RANKS_PER_COLUMN + LOWEST)
+    tests = np.zeros(is_split.size, TEST)
+    tests["limit"] = HIGHEST
+    tests["column"][places] = column
+    tests["mask"][places] = np.where(is_category, 1 << rank % SPLITS_PER_COLUMN, -1)
+    tests["limit"][places] = np.where(is_category, 0, rank % RANKS_PER_COLUMN + LOWEST)
 
     sources = np.zeros(len(source_starts) + 1, SOURCE)
-    listed = sources[:-1]
-    listed["feature"], listed["is_category"] = (
-        keys[source_starts] % 2**32,
-        is_category[source_starts],
+    listed, n_codes = (
+        sources[:-1],
+        64 * np.maximum.reduceat(forest.nodes["set_words"][nodes], source_starts),
     )
+    listed["feature"], listed["is_category"] = keys[source_starts] % 2**32, n_codes > 0
     listed["start"] = edge[source_starts]
-    n_codes = 64 * np.maximum.reduceat(nodes["set_words"][splits], source_starts)
     listed["size"] = np.where(n_codes, n_codes, np.diff(listed["start"], append=len(edge_starts)))
     sources["first_column"] = np.searchsorted(columns >> 32, np.arange(len(sources)))
-
-    edges = np.full(2 * len(edge_starts) + len(sources), np.nan)
-    edges[(listed["start"][source] + edge + source)[edge_starts]] = thresholds[edge_starts]
+    grids = np.zeros(len(listed), GRID)
+    grids["n_cells"], n_words = grid_size(np.where(n_codes, 0, listed["size"]), 2**20)
+    grids["start"] = np.cumsum(n_words) - n_words
     n_answers = np.where(n_codes, n_codes + 2, 0)[columns >> 32]
-    if n_answers.sum() > 64 * len(forest.sets) + 2**22:  # sets of very uneven lengths
+    if n_answers.sum() > _MAX_ANSWERS_PER_WORD * len(trees.sets) + 2**22:
         return None
+
+    exits = top[:, 2**n_levels : 2 ** (n_levels + 1)].repeat(EXITS >> n_levels, axis=1).ravel()
     plan = Plan(
         trees=trees,
+        n_levels=n_levels,
+        block_rows=block_rows,
         tests=tests,
-        values=np.ascontiguousarray(nodes["value"]),
-        n_swept=np.empty(forest.n_trees, np.int64),
-        n_steps=np.empty(forest.n_trees, np.int64),
+        exits=exits,
+        exit_values=trees.values[exits],
         sources=sources,
-        grids=np.empty(len(sources), GRID),
-        edges=edges,
-        guesses=np.empty(CELLS_PER_EDGE * len(edge_starts) + 3 * len(sources), np.int32),
+        grids=grids,
+        grid_words=np.empty(n_words.sum(), np.int64),
         columns=np.where(n_answers, np.cumsum(n_answers) - n_answers, columns % 2**32),
         answers=np.zeros(n_answers.sum(), np.int8),
+        has_masks=bool(is_category.any()),
     )
-    complete_plan(plan, np.empty(sizes.max(), np.int64))
-    if is_category.any():
-        set_starts = np.repeat(forest.set_starts[:-1], sizes)[splits[is_category]]
-        write_answers(plan, splits[is_category], set_starts, listed["size"][source[is_category]])
+    lay_grids(plan, thresholds[edge_starts])
+    if plan.has_masks:
+        write_answers(
+            plan, nodes[is_category], places[is_category], listed["size"][source[is_category]]
+        )
     return plan

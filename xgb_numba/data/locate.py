@@ -1,7 +1,7 @@
 """Counts the edges at or below a value: `np.searchsorted(edges, value, "right")`, sooner.
 
-An even grid over the edges gives a first guess. Every value then takes the same few halving
-steps, as many as the grid's most crowded cell needs, so that no branch depends on the data.
+An even grid over the edges gives a first guess, which is nearly always within two edges of the
+answer. Only a value in a crowded cell of the grid needs a search.
 """
 
 from typing import Any
@@ -10,31 +10,61 @@ import numpy as np
 
 from xgb_numba.runtime.buffers import Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, kernel
-from xgb_numba.runtime.intrinsics import bit_length, select
-from xgb_numba.runtime.maths import clamp
+from xgb_numba.runtime.intrinsics import bit_length, reinterpret, select
+from xgb_numba.runtime.maths import ALL_BUT_SIGN, clamp, ordered_bits, round_to_int
 
-CELLS_PER_EDGE = 4
-GRID = np.dtype([("origin", np.float64), ("scale", np.float64), ("first_step", np.int64)])
+_CELLS_PER_EDGE = 4
+_RUN = 128
+SCRATCH_WORDS = 2 * _RUN
+_NAN_KEY = -1 << 63
+
+# `start` and `n_cells` place a grid's words: its guesses, then its edges as integer keys.
+GRID = np.dtype(
+    [
+        ("origin", np.float64),
+        ("scale", np.float64),
+        ("first_step", np.int64),
+        ("start", np.int64),
+        ("n_cells", np.int64),
+    ]
+)
+
+
+def grid_size(n_edges: Any, n_values: int) -> tuple[Any, Any]:
+    """The cells and the words of a grid, for a number of edges or an array of them."""
+    n_cells = np.minimum(_CELLS_PER_EDGE * n_edges, n_values) // 2 * 2 + 4
+    return n_cells, n_cells // 2 + 2 * n_edges + 3
+
+
+@inline
+def _parts(grid: Any, words: Ints) -> tuple[Ints, Ints]:
+    return reinterpret(words[grid.start :], np.int32), words[grid.start + grid.n_cells // 2 :]
 
 
 @inline
 def _cell(value: float, origin: float, scale: float, last: float) -> int:
-    return int(clamp((value - origin) * scale, 0.0, last))
+    return round_to_int(clamp((value - origin) * scale, 0.0, last))
 
 
 @helper
-def lay_grid(edges: Floats, guesses: Ints, grid: Any) -> None:
-    """Fills `grid`, and `guesses` with the number of edges before each of its cells."""
-    # The outermost edges are often far from the rest, and would stretch the grid.
-    trim = min(len(edges) // 8, 2)
-    grid.origin = edges[trim]
-    grid.scale = (len(guesses) - 2) / (edges[len(edges) - 1 - trim] - grid.origin)
-    for cell in range(len(guesses)):
+def lay_grid(edges: Floats, grid: Any, words: Ints) -> None:
+    """A cell's guess is the number of edges in the cells before it."""
+    guesses, keys = _parts(grid, words)
+    grid.origin, grid.scale = 0.0, 0.0
+    if len(edges) > 1:
+        # The outermost edges are often far from the rest, and would stretch the grid.
+        trim = min(len(edges) // 8, 2)
+        grid.origin = edges[trim]
+        grid.scale = (grid.n_cells - 2) / (edges[len(edges) - 1 - trim] - grid.origin)
+    for cell in range(grid.n_cells):
         guesses[cell] = 0
     for edge in range(len(edges)):
-        guesses[_cell(edges[edge], grid.origin, grid.scale, len(guesses) - 1.0)] += 1
+        guesses[_cell(edges[edge], grid.origin, grid.scale, grid.n_cells - 1.0)] += 1
+        keys[edge] = ordered_bits(edges[edge])
+    for beyond in range(len(edges), 2 * len(edges) + 3):  # as far as a search can look
+        keys[beyond] = ALL_BUT_SIGN
     before, most = 0, 1
-    for cell in range(len(guesses)):
+    for cell in range(grid.n_cells):
         held = guesses[cell]
         guesses[cell] = before
         before, most = before + held, max(most, held)
@@ -42,33 +72,56 @@ def lay_grid(edges: Floats, guesses: Ints, grid: Any) -> None:
 
 
 @helper
+def _search(edges: Ints, found: int, step: int, key: int) -> int:
+    """Moves on to within one edge of the key."""
+    while step > 1:
+        found += select(edges[found + step - 1] <= key, step, 0)
+        step >>= 1
+    return found
+
+
+@helper
 def locate_all(
-    values: Floats, stride: int, edges: Floats, guesses: Ints, grid: Any, missing: int, out: Ints
+    values: Floats, stride: int, grid: Any, words: Ints, missing: int, out: Ints, scratch: Ints
 ) -> None:
-    """Locates `values[::stride]`. `edges` is followed by NaNs, as many again and one more."""
-    origin, scale, first_step, last = grid.origin, grid.scale, grid.first_step, len(guesses) - 1.0
-    for row in range(len(out)):
-        value = values[row * stride]
-        found = guesses[_cell(value, origin, scale, last)]
-        step = first_step
-        while step > 1:
-            found += select(edges[found + step - 1] <= value, step, 0)
-            step >>= 1
-        out[row] = select(value == value, found + (edges[found] <= value), missing)
+    """Locates `values[::stride]`. Three short loops overlap their work better than one long one."""
+    (guesses, edges), first_step = _parts(grid, words), grid.first_step
+    origin, scale, last = grid.origin, grid.scale, grid.n_cells - 1.0
+    keys, floats, cells = scratch, reinterpret(scratch, np.float64), scratch[_RUN:]
+    for start in range(0, len(out), _RUN):
+        count, results = min(_RUN, len(out) - start), out[start:]
+        for row in range(count):
+            floats[row] = values[(start + row) * stride]
+        for row in range(count):
+            value = floats[row]
+            cells[row] = _cell(value, origin, scale, last)
+            keys[row] = select(value == value, ordered_bits(value), _NAN_KEY)
+        for row in range(count):
+            key, found = keys[row], guesses[cells[row]]
+            if edges[found + 2] <= key:
+                found = _search(edges, found, first_step, key)
+            found += (edges[found] <= key) + (edges[found + 1] <= key)
+            results[row] = select(key == _NAN_KEY, missing, found)
 
 
 @kernel
 def _locate(
-    values: Floats, edges: Floats, guesses: Ints, grids: Records, missing: int, out: Ints
+    values: Floats,
+    edges: Floats,
+    n_cells: int,
+    grids: Records,
+    words: Ints,
+    missing: int,
+    out: Ints,
 ) -> None:
-    lay_grid(edges[: max(len(edges) // 2, 1)], guesses, grids[0])
-    locate_all(values, 1, edges, guesses, grids[0], missing, out)
+    grids[0].start, grids[0].n_cells = SCRATCH_WORDS, n_cells
+    lay_grid(edges, grids[0], words)
+    locate_all(values, 1, grids[0], words, missing, out, words)
 
 
 def locate(values: np.ndarray, edges: np.ndarray, missing: int, out: np.ndarray) -> np.ndarray:
-    """Fills `out` with each value's bin, or with `missing` for NaN."""
-    padded = np.full(2 * len(edges) + 1, np.nan)
-    padded[: len(edges)] = edges
-    guesses = np.empty(min(CELLS_PER_EDGE * len(edges), len(values)) + 3, np.int32)
-    _locate(values, padded, guesses, np.empty(1, GRID), missing, out)
+    """Fills `out` with each value's bin, or with `missing` for NaN. The edges are float64."""
+    n_cells, n_words = grid_size(len(edges), len(values))
+    words = np.empty(SCRATCH_WORDS + n_words, np.int64)
+    _locate(values, edges, n_cells, np.empty(1, GRID), words, missing, out)
     return out

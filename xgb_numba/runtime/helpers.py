@@ -2,7 +2,7 @@
 
 Numba would optimise each on its own and make machine code for it, then do both again inside every
 caller. That doubles the time to compile, and a loop optimised before its caller's constants are
-known is never unrolled for them. So a helper stops at LLVM IR, which its callers link in.
+known is never unrolled for them. So a helper stops at tidied LLVM IR, which its callers link in.
 """
 
 from collections.abc import Callable
@@ -15,10 +15,7 @@ from numba.core.typing.templates import AbstractTemplate, infer, infer_global
 from numba.extending import lower_builtin
 
 
-class _Unoptimised(JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
+class _Unfinished(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         pass
 
@@ -30,7 +27,7 @@ def _to_llvm(function: Callable[..., Any], argument_types: Any, options: dict[st
     flags, context = compiler.Flags(), cpu_target.target_context
     cpu_target.options.parse_as_flags(flags, {"nopython": True, **options})
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    library = _Unoptimised(context.codegen(), function.__qualname__)
+    library = _Unfinished(context.codegen(), function.__qualname__)
     return compiler.compile_extra(
         cpu_target.typing_context, context, function, argument_types, None, flags, {}, library
     )

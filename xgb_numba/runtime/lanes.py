@@ -17,7 +17,7 @@ from xgb_numba.runtime.buffers import element_address
 from xgb_numba.runtime.intrinsics import I32, I64, call
 
 LANES = 8
-BYTE_LANES = 128  # four AVX2 registers
+BYTE_LANES = 32
 
 
 class LanesType(types.Type):

@@ -10,10 +10,11 @@ A team belongs to one call and ends with it. Nothing is global, so forks and con
 need no care.
 """
 
+import _thread
 import os
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -125,6 +126,32 @@ def _serve(board: Ints, thread: int) -> None:
         spins = _wait(spins)
 
 
+class _Helper:
+    """A bare thread: `threading.Thread.start` would wait 100 µs for it to be running."""
+
+    def __init__(self, serve: Callable[[], None], board: np.ndarray) -> None:
+        self._asleep, self._running = _thread.allocate_lock(), _thread.allocate_lock()
+        self._running.acquire()
+        _thread.start_new_thread(self._work, (serve, board))
+
+    def _work(self, serve: Callable[[], None], board: np.ndarray) -> None:
+        try:
+            while self._asleep.acquire() and board[_PATIENCE]:
+                serve()
+        finally:
+            self._running.release()
+
+    def wake(self) -> None:
+        if self._asleep.locked():
+            self._asleep.release()
+
+    def finish(self) -> None:
+        # Until it ends: it may be about to take the lock, and so miss a single call.
+        self.wake()
+        while not self._running.acquire(timeout=0.001):
+            self.wake()
+
+
 class Team:
     """Use as a context manager. Threads start with the first job that can use them."""
 
@@ -134,7 +161,7 @@ class Team:
         self.board[_THREADS] = size
         self.board[_PATIENCE] = _SPINS_BEFORE_SLEEPING
         self._run = _run.specialised(self.board, 0, 0, 0)
-        self._helpers: list[tuple[threading.Thread, threading.Event]] = []
+        self._helpers: list[_Helper] = []
 
     def run(self, function: task, state: Struct, count: int) -> None:
         """Calls `function(state, index, thread)` for each index below `count`."""
@@ -153,26 +180,15 @@ class Team:
 
     def wake(self) -> None:
         for thread in range(len(self._helpers) + 1, self.size):
-            alarm = threading.Event()
-            serve = _serve.specialised(self.board, thread)
-            runner = threading.Thread(target=self._help, args=(serve, thread, alarm), daemon=True)
-            runner.start()
-            self._helpers.append((runner, alarm))
-        for _, alarm in self._helpers:
-            if not alarm.is_set():
-                alarm.set()
-
-    def _help(self, serve: Callable[..., None], thread: int, alarm: threading.Event) -> None:
-        while self.board[_PATIENCE]:
-            alarm.wait()
-            serve(self.board, thread)
-            alarm.clear()
+            serve = partial(_serve.specialised(self.board, thread), self.board, thread)
+            self._helpers.append(_Helper(serve, self.board))
+        for member in self._helpers:
+            member.wake()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.board[_PATIENCE] = 0
-        for runner, alarm in self._helpers:
-            alarm.set()
-            runner.join()
+        for member in self._helpers:
+            member.finish()

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from xgb_numba.booster.predict import Predictor, run_walk, walks
-from xgb_numba.booster.walk import Trees
+from xgb_numba.booster.predict import Predictor, batches, run_walk
+from xgb_numba.booster.walk import Walk, make_trees, prepare
 from xgb_numba.data.bins import Bins, bin_table
 from xgb_numba.data.layout import Layout
 from xgb_numba.objectives.gradients import (
@@ -49,6 +49,7 @@ class Plan:
     parameters: np.ndarray  # the loss's, for each output
     intercept: np.ndarray
     forest: Forest  # the trees so far
+    trees_per_round: int
     metrics: Sequence[Metric]
 
 
@@ -56,7 +57,7 @@ def starting_margins(part: Part, plan: Plan, team: Team) -> np.ndarray:
     margins = np.empty((len(plan.intercept), part.table.n_rows))
     margins[:] = plan.intercept[:, None] if part.base_margin is None else part.base_margin.T
     if plan.forest.n_trees:
-        Predictor(plan.forest).add(part.table, margins, team)
+        Predictor(plan.forest, part.table.schema).add(part.table, margins, team)
     return margins
 
 
@@ -70,11 +71,11 @@ class BinnedPart(NamedTuple):
 
     @classmethod
     def of(cls, part: Part, plan: Plan, team: Team) -> Self:
-        if plan.layout not in part.cache:
-            part.cache[plan.layout] = bin_table(part.table, plan.layout, team)
+        if (bins := part.cache.get(plan.layout)) is None:
+            bins = part.cache[plan.layout] = bin_table(part.table, plan.layout, team)
         truth = Truth(part.labels, plan.weighting.of(part), part.origin)
         pieces = [(part.first_row, part.table.n_rows)]
-        return cls(part.cache[plan.layout], truth, starting_margins(part, plan, team), pieces)
+        return cls(bins, truth, starting_margins(part, plan, team), pieces)
 
 
 class Evaluation:
@@ -85,18 +86,16 @@ class Evaluation:
     ) -> None:
         self.truth = Truth(part.labels, part.weights, part.origin)
         self.margins = starting_margins(part, plan, team) if margins is None else margins
-        self.trees = Trees(**Trees.fields_of(_NO_TREES))
-        self.walks = (
-            list(walks(self.trees, part.table, self.margins, team)) if margins is None else []
+        self.trees = make_trees(_NO_TREES, part.table.schema)
+        own = (
+            batches(part.table, plan.trees_per_round, self.margins, team) if margins is None else ()
         )
+        self.walks = [Walk(trees=self.trees, batch=batch) for batch in own]
 
-    def add(self, forest: Forest, team: Team) -> None:
+    def add(self, trees: dict[str, Any], team: Team) -> None:
         if self.walks:
-            self.trees.update(Trees.fields_of(forest))
+            self.trees.update(trees)
         for job in self.walks:
-            if forest.n_trees > job.n_lanes:
-                job.n_lanes = forest.n_trees
-                job.lanes = np.empty(team.size * 2 * job.n_lanes, np.int64)
             run_walk(job, team)
 
 
@@ -181,9 +180,10 @@ class Shard:
         self.rows.rearrange(fields)
 
     def add_to_evaluations(self, forest: Forest) -> None:
+        trees = prepare(forest)
         for parts in self.evaluations:
             for evaluation in parts:
-                evaluation.add(forest, self.team)
+                evaluation.add(trees, self.team)
 
     def evaluate(self) -> list[list[Score]]:
         """For each evaluation set, the scores of each of its parts."""

@@ -97,7 +97,7 @@ def answerer(
 
 def find_layout(source: Source, weighting: Weighting, max_bin: int | None) -> Layout:
     """With no `max_bin`, the layout for `exact`."""
-    if max_bin not in source.cache:
+    if (layout := source.cache.get(max_bin)) is None:
         answer, n_features = (
             answerer(source, _summarise_features, weighting),
             source.schema.n_features,
@@ -109,4 +109,4 @@ def find_layout(source: Source, weighting: Weighting, max_bin: int | None) -> La
         layout = lay_out(columns, source.schema, source.n_rows, source.fill, exact=max_bin is None)
         source.cache.clear()  # a search over max_bin should not keep every set of bins
         source.cache[max_bin] = layout
-    return source.cache[max_bin]
+    return layout
