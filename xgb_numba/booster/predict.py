@@ -34,7 +34,7 @@ _BLOCK_CELLS = 2**15  # whose keys fit in the L2 cache
 _MAX_BLOCK_ROWS = 512
 _CHUNK_CELLS = 2**20  # converted at a time, where a table cannot be read as it lies
 _CHUNK_WALKS = 2**27  # between chances for Ctrl-C
-_MIN_THREADED_WALKS = 2**18  # starting a thread costs about as much as a third of these
+_MIN_THREADED_WALKS = 2**16  # waking a thread takes about as long as these
 _PLAN_ROWS = 2500  # planning a sweep takes about as long as walking so many
 
 

@@ -72,7 +72,7 @@ def prepare(forest: Forest) -> dict[str, Any]:
     steps, values, levels = np.empty(count, STEP), np.empty(count), np.empty(count, np.int32)
     set_tests = forest.nodes
     if len(forest.sets) and forest.n_trees > 1:
-        set_tests = set_tests.view(np.uint8).copy().view(NODE)
+        set_tests = np.frombuffer(bytearray(set_tests.tobytes()), NODE)
         set_tests["set_start"] += np.repeat(forest.set_starts[:-1], np.diff(forest.starts))
     return {
         "max_depth": _make_steps(forest.nodes, forest.starts, steps, values, depths, levels),

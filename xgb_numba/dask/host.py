@@ -26,12 +26,7 @@ _MIN_SHARED_ROWS = 8 * CHANNEL_CELLS  # for each thread, whose histogram must be
 def run_once(steps: Steps, orders: Orders, team: Team) -> Callable[[], None]:
     """A function that runs the steps, each time it is called."""
     run = run_steps.specialised(team.board, orders, steps.table, _NO_STEPS, _NO_STEPS)
-
-    def call() -> None:
-        team.wake()
-        run(team.board, orders, steps.table, _NO_STEPS, _NO_STEPS)
-
-    return call
+    return lambda: run(team.board, orders, steps.table, _NO_STEPS, _NO_STEPS)
 
 
 class Routes(NamedTuple):

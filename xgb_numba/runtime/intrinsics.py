@@ -163,6 +163,34 @@ def yield_core(_: Any) -> Any:
 
 
 @intrinsic
+def new_lock(_: Any) -> Any:
+    """The address of one of Python's own locks, which need no GIL and exist on every system."""
+
+    def lower(_: Any, builder: Any, __: Any, ___: Any) -> Any:
+        return builder.ptrtoint(call(builder, "PyThread_allocate_lock", cgutils.voidptr_t), I64)
+
+    return types.int64(), lower
+
+
+@intrinsic
+def acquire_lock(_: Any, lock: Any) -> Any:
+    def lower(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        address = builder.inttoptr(args[0], cgutils.voidptr_t)
+        return call(builder, "PyThread_acquire_lock", I32, address, I32(1))
+
+    return types.int32(types.int64), lower
+
+
+@intrinsic
+def release_lock(_: Any, lock: Any) -> Any:
+    def lower(_: Any, builder: Any, __: Any, args: Any) -> None:
+        address = builder.inttoptr(args[0], cgutils.voidptr_t)
+        call(builder, "PyThread_release_lock", ir.VoidType(), address)
+
+    return types.none(types.int64), lower
+
+
+@intrinsic
 def call_task(_: Any, function: Any, state: Any, index: Any, thread: Any) -> Any:
     """Calls a `@task` by address."""
 

@@ -1,20 +1,21 @@
 """Threads that share out the tasks of a job without returning to Python.
 
-Waking a thread through Python costs about 70 µs, as long as a whole level of a mid-sized tree.
-So helper threads wait inside compiled code, and a job reaches them in under a microsecond.
+Handing work to a thread through Python costs about 70 µs, as long as a whole level of a mid-sized
+tree. So helper threads live inside compiled code. They spin for a moment after each job, when the
+next reaches them in under a microsecond, and then sleep.
+
 Each thread starts on its own contiguous share of the tasks, which keeps the same rows in the
 same core's cache from job to job, and then takes what others have left. The caller waits only
 for tasks that have been started, so a helper that is asleep or short of a core holds nobody up.
 
-A team belongs to one call and ends with it. Nothing is global, so forks and concurrent calls
-need no care.
+A call borrows idle helpers, or starts its own, so concurrent calls share nothing.
 """
 
-import _thread
 import os
+import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -23,11 +24,14 @@ import numpy as np
 from xgb_numba.runtime.buffers import Ints, aligned_zeros
 from xgb_numba.runtime.compile import helper, inline, kernel, task
 from xgb_numba.runtime.intrinsics import (
+    acquire_lock,
     atomic_add,
     atomic_load,
     atomic_store,
     call_task,
+    new_lock,
     pause,
+    release_lock,
     yield_core,
 )
 from xgb_numba.runtime.structs import Struct
@@ -36,15 +40,18 @@ T = TypeVar("T")
 
 # The board is an array of words. Those that different threads write lie a cache line apart.
 _LINE = 8
-_FUNCTION, _STATE, _THREADS, _PATIENCE = range(4)
+_FUNCTION, _STATE, _THREADS = range(3)
 _FINISHED = _LINE
 _SHARES = 2 * _LINE  # a line for each thread: (end of its share << 32) | its next task
+_SLEEPS_ON = _SHARES + 1  # and the lock that wakes it, or 0
 
 _SPINS_BEFORE_YIELDING = 256
 _SPINS_BEFORE_SLEEPING = 2048  # about half a millisecond
-_FOREVER = 1 << 62
 
 _cores = 0
+_idle_boards: defaultdict[int, list[np.ndarray]] = defaultdict(list)  # by their number of threads
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle_boards.clear)  # threads do not survive a fork
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -99,16 +106,15 @@ def run_tasks(board: Ints, function: int, state: int, count: int) -> None:
     for thread in range(threads):
         start, stop = count * thread // threads, count * (thread + 1) // threads
         atomic_store(board, _SHARES + _LINE * thread, stop << 32 | start)
+        # A helper that falls asleep just after this look misses the job, and is woken for the next.
+        lock = atomic_load(board, _SLEEPS_ON + _LINE * thread)
+        if lock:
+            atomic_store(board, _SLEEPS_ON + _LINE * thread, 0)
+            release_lock(lock)
     _work(board, 0)
     spins = 0
     while atomic_load(board, _FINISHED) < count:
         spins = _wait(spins)
-
-
-@inline
-def keep_awake(board: Ints, awake: bool) -> None:
-    """Only Python can wake a helper, so a kernel that runs many jobs keeps them from sleeping."""
-    atomic_store(board, _PATIENCE, _FOREVER if awake else _SPINS_BEFORE_SLEEPING)
 
 
 @kernel
@@ -118,57 +124,40 @@ def _run(board: Ints, function: int, state: int, count: int) -> None:
 
 @kernel
 def _serve(board: Ints, thread: int) -> None:
-    spins = 0
-    while spins < atomic_load(board, _PATIENCE):
-        if _has_task(atomic_load(board, _SHARES + _LINE * thread)):
-            _work(board, thread)
-            spins = 0
-        spins = _wait(spins)
+    lock = new_lock()
+    while acquire_lock(lock):  # at once the first time; after that, when a job releases it
+        spins = 0
+        while spins < _SPINS_BEFORE_SLEEPING:
+            if _has_task(atomic_load(board, _SHARES + _LINE * thread)):
+                _work(board, thread)
+                spins = 0
+            spins = _wait(spins)
+        atomic_store(board, _SLEEPS_ON + _LINE * thread, lock)
 
 
-class _Helper:
-    """A bare thread: `threading.Thread.start` would wait 100 µs for it to be running."""
-
-    def __init__(self, serve: Callable[[], None], board: np.ndarray) -> None:
-        self._asleep, self._running = _thread.allocate_lock(), _thread.allocate_lock()
-        self._running.acquire()
-        _thread.start_new_thread(self._work, (serve, board))
-
-    def _work(self, serve: Callable[[], None], board: np.ndarray) -> None:
-        try:
-            while self._asleep.acquire() and board[_PATIENCE]:
-                serve()
-        finally:
-            self._running.release()
-
-    def wake(self) -> None:
-        if self._asleep.locked():
-            self._asleep.release()
-
-    def finish(self) -> None:
-        # Until it ends: it may be about to take the lock, and so miss a single call.
-        self.wake()
-        while not self._running.acquire(timeout=0.001):
-            self.wake()
+def _new_board(size: int) -> np.ndarray:
+    board = aligned_zeros(_SHARES + _LINE * size, np.int64)
+    board[_THREADS] = size
+    for thread in range(1, size):
+        serve = _serve.specialised(board, thread)
+        threading.Thread(target=serve, args=(board, thread), name="xgb_numba", daemon=True).start()
+    return board
 
 
 class Team:
-    """Use as a context manager. Threads start with the first job that can use them."""
+    """The caller and its helpers. As a context manager, it hands them back at the end."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.board = aligned_zeros(_SHARES + _LINE * size, np.int64)
-        self.board[_THREADS] = size
-        self.board[_PATIENCE] = _SPINS_BEFORE_SLEEPING
+        try:
+            self.board = _idle_boards[size].pop()
+        except IndexError:
+            self.board = _new_board(size)
         self._run = _run.specialised(self.board, 0, 0, 0)
-        self._helpers: list[_Helper] = []
 
     def run(self, function: task, state: Struct, count: int) -> None:
         """Calls `function(state, index, thread)` for each index below `count`."""
-        address = function.address(state)
-        if count > 1:
-            self.wake()
-        self._run(self.board, address, state.address, count)
+        self._run(self.board, function.address(state), state.address, count)
 
     def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """For Python functions that spend their time without the GIL, such as NumPy's sort."""
@@ -178,17 +167,8 @@ class Team:
         with ThreadPoolExecutor(self.size) as pool:
             return list(pool.map(function, items))
 
-    def wake(self) -> None:
-        for thread in range(len(self._helpers) + 1, self.size):
-            serve = partial(_serve.specialised(self.board, thread), self.board, thread)
-            self._helpers.append(_Helper(serve, self.board))
-        for member in self._helpers:
-            member.wake()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.board[_PATIENCE] = 0
-        for member in self._helpers:
-            member.finish()
+        _idle_boards[self.size].append(vars(self).pop("board"))

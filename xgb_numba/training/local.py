@@ -28,9 +28,12 @@ def read_part(
     return Part(table, labels, read_weights(weights, table.n_rows), base_margin)
 
 
+def _cells(table: Table) -> int:
+    return table.n_rows * table.schema.n_features
+
+
 def team_for(table: Table, n_jobs: int | None) -> Team:
-    cells = table.n_rows * table.schema.n_features
-    return Team(min(thread_count(n_jobs), max(2 * cells // _MIN_THREADED_CELLS, 1)))
+    return Team(min(thread_count(n_jobs), max(2 * _cells(table) // _MIN_THREADED_CELLS, 1)))
 
 
 class LocalShards:
@@ -60,7 +63,6 @@ class LocalShards:
         self._run = run_steps.specialised(*self._arguments)
 
     def grow(self) -> None:
-        self.team.wake()
         self._run(*self._arguments)
 
     def end_round(self, trees: Sequence[tuple[int, Tree]]) -> None:
@@ -79,7 +81,10 @@ class LocalSource:
             part.cache,
         )
         self.features_at_once = 4096 if table.is_sparse else 32 * team.size
-        self._column_team = team if table.n_rows >= _MIN_THREADED_COLUMN else Team(1)
+        is_long = (
+            table.n_rows >= _MIN_THREADED_COLUMN and _cells(table) >= 64 * _MIN_THREADED_COLUMN
+        )
+        self._column_team = team if is_long else Team(1)
 
     def reduce(self, function: Callable[[Part, Team], T], combine: Callable[[list[T]], T]) -> T:
         return function(self.part, self._column_team)

@@ -84,7 +84,8 @@ class Grower:
 
     def take_tree(self) -> Tree:
         growth = self.growth
-        nodes = growth.tree_nodes[: growth.n_tree_nodes].view(np.uint8).copy().view(NODE)
+        # NumPy copies records field by field, and bytes many times sooner.
+        nodes = np.frombuffer(growth.tree_nodes[: growth.n_tree_nodes].tobytes(), NODE)
         return Tree(nodes, growth.tree_sets[: growth.n_tree_words].copy())
 
     def _make_growth(self, n_blocks: int) -> Growth:

@@ -81,7 +81,7 @@ class Forest:
         """From each round's pairs of (output, tree)."""
         trees = [tree for members in rounds for _, tree in members]
         # Joining bytes is many times quicker than NumPy's concatenation of records.
-        nodes = b"".join(tree.nodes.view(np.uint8).data for tree in trees)
+        nodes = b"".join(tree.nodes.tobytes() for tree in trees)
         return cls(
             nodes=np.frombuffer(nodes, NODE),
             sets=np.concatenate([np.empty(0, np.int64), *(tree.sets for tree in trees)]),

@@ -11,7 +11,7 @@ import numpy as np
 from xgb_numba.runtime.buffers import Ints, Records
 from xgb_numba.runtime.compile import helper, kernel, task
 from xgb_numba.runtime.structs import Struct
-from xgb_numba.runtime.team import keep_awake, run_tasks
+from xgb_numba.runtime.team import run_tasks
 
 ROUTE = np.dtype(
     [
@@ -93,9 +93,7 @@ def _run_each(board: Ints, steps: Records, orders: Orders) -> None:
 @kernel
 def run_steps(board: Ints, orders: Orders, before: Records, loop: Records, after: Records) -> None:
     """Runs `before`, then `loop` for as long as there are nodes to search, then `after`."""
-    keep_awake(board, True)
     _run_each(board, before, orders)
     while len(loop) > 0 and orders.n_pairs > 0:
         _run_each(board, loop, orders)
     _run_each(board, after, orders)
-    keep_awake(board, False)
