@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 SHAPES = ["1kx5", "20kx10", "200kx30", "1Mx50", "20kx500"]
 
@@ -22,15 +23,39 @@ class Data(NamedTuple):
         return tuple(Data(self.name, self.X[rows], self.y[rows]) for rows in (~is_test, is_test))
 
 
+def _sparse(shape: str, n_rows: int, n_features: int, seed: int) -> Data:
+    rng = np.random.default_rng(seed)
+    per_row = 20 if shape.endswith("onehot") else 50
+    stretch = n_features // per_row  # each entry of a row lies in its own stretch of columns
+    if shape.endswith("onehot"):
+        offsets, values = (stretch * rng.random((n_rows, per_row)) ** 3).astype(int), 1.0
+    else:
+        offsets, values = (
+            rng.integers(stretch, size=(n_rows, per_row)),
+            rng.normal(size=n_rows * per_row),
+        )
+    columns = (offsets + stretch * np.arange(per_row)).ravel().astype(np.int32)
+    entries = (
+        np.full(len(columns), values, np.float32),
+        columns,
+        np.arange(n_rows + 1, dtype=np.int32) * per_row,
+    )
+    X = sparse.csr_matrix(entries, shape=(n_rows, n_features))
+    slopes = np.random.default_rng(7).standard_t(3, n_features)
+    return Data(shape, X, X @ slopes + rng.normal(size=n_rows))
+
+
 def generate(shape: str, seed: int = 0) -> Data:
-    """From a name such as "20kx10", of Gaussian columns, or "20kx10-mixed".
+    """From a name such as "20kx10", of Gaussian columns, with "-mixed", "-sparse" or "-onehot".
 
     A mixed table's columns are in turn Gaussian, skewed, few-valued, correlated, sorted and
-    partly missing.
+    partly missing. A sparse one has 50 entries a row, and a one-hot one encodes 20 skewed columns.
     """
     size, _, style = shape.partition("-")
     rows, columns = size.split("x")
     n_rows, n_features = int(rows.replace("k", "000").replace("M", "000000")), int(columns)
+    if style in ("sparse", "onehot"):
+        return _sparse(shape, n_rows, n_features, seed)
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n_rows, n_features), np.float32)
     y = rng.normal(size=n_rows) + np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]

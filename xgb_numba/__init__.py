@@ -7,6 +7,7 @@ from xgb_numba.config import config_context, get_config, set_config
 from xgb_numba.data.dmatrix import DMatrix, QuantileDMatrix
 from xgb_numba.native import cv, train
 from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree
+from xgb_numba.precompile import precompile
 from xgb_numba.sklearn import XGBModel, XGBRegressor, XGBRFRegressor
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "plot_importance",
     "plot_learning_curve",
     "plot_tree",
+    "precompile",
     "set_config",
     "train",
 ]

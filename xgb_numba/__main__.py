@@ -41,7 +41,9 @@ def main() -> None:
     print("\npredicted      true")
     for guess, truth in zip(predicted[:10], y_test[:10], strict=True):
         print(f"{guess:9.1f} {truth:9.1f}")
-    print(f"\nOne tree has an MSE of {one_tree_mse:.1f}: boosting cuts it by {1 - mse / one_tree_mse:.0%}.")
+    print(
+        f"\nOne tree has an MSE of {one_tree_mse:.1f}: boosting cuts it by {1 - mse / one_tree_mse:.0%}."
+    )
 
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ from xgb_numba.tree.search import (
 from xgb_numba.tree.state import NONE, best_candidate, may_use
 from xgb_numba.tree.sums import decode
 
-FREE_LEVELS = 16  # so many categories cost nothing
+FREE_LEVELS = 16  # a feature with no more categories than this is never charged
+_FREE_IN_NODE = 4  # of one with more, so many in a node cost nothing
 _ROOT_CHARGE = 0.75
 _CODE = (1 << 20) - 1  # a sort key's low bits, which also break ties
 
@@ -126,15 +127,16 @@ def _search_feature(job: CategorySearch, seat: int, feature: int, best: Any, scr
     present, prefixes = sums[len(sums) - search.lanes :], scratch[job.most_cells :]
     n_present, bound = _survey(search, node, cells)
     noise = _noise(search, node)
+    n_charged = max(n_present - _FREE_IN_NODE, 0) if n_levels > FREE_LEVELS else 0
     # The numeric features have been searched, and most sorts cannot beat them.
     floor = best_candidate(growth, seat, search.first_block).merit if search.first_block else 0.0
     for order in range(3):
         is_one_hot = n_levels < job.max_cat_to_onehot
-        if is_one_hot != (order == _ONE_HOT) or (order == _ROOT_ORDER and n_present <= FREE_LEVELS):
+        if is_one_hot != (order == _ONE_HOT) or (order == _ROOT_ORDER and n_charged == 0):
             continue
         charge = 0.0
         if order == _NODE_ORDER:
-            charge = noise * max(n_present - FREE_LEVELS, 0)
+            charge = noise * n_charged
         elif order == _ROOT_ORDER:
             share = node.hessian / growth.nodes[0].hessian
             charge = _ROOT_CHARGE * noise * (n_levels - FREE_LEVELS) * share
