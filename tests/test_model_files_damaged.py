@@ -1,6 +1,5 @@
 """A damaged file gets a ValueError, or else gives a model that is safe to walk."""
 
-import base64
 import json
 import struct
 import tracemalloc
@@ -100,7 +99,7 @@ def test_any_changed_bytes(contents, data):
 def test_any_change_to_our_attributes_under_a_matching_digest(in_header, data):
     document = json.loads(OURS["json"])
     attributes = document["learner"]["attributes"]
-    header, trees = (base64.b64decode(attributes[name]) for name in (extras.HEADER, extras.TREES))
+    header, trees = (bytes.fromhex(attributes[name]) for name in (extras.HEADER, extras.TREES))
     if in_header:
         header = mutate(json.loads(header), data)
     else:

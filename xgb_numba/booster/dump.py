@@ -1,17 +1,18 @@
 """Trees as text, JSON, Graphviz source or a data frame, in XGBoost's forms."""
 
 import json
-import math
 import os
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from xgb_numba.booster.files.thresholds import flip_points
 from xgb_numba.booster.model import Model
-from xgb_numba.tree.nodes import LEAF, Tree, unpack_set
+from xgb_numba.tree.nodes import LEAF, Forest, unpack_set
 
 FeatureMap = str | os.PathLike[str]
 
@@ -29,29 +30,23 @@ _FRAME_TYPES = {
     "Cover": "Float64",
     "Category": "object",
 }
+# Graphviz reads backslash escapes and HTML entities inside a quoted label.
+_DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
-class _Leaf(NamedTuple):
-    value: float
-    cover: float
+class _Nodes(NamedTuple):
+    """What is shown of a forest's nodes, with an entry for each in every array."""
 
-
-class _Split(NamedTuple):
-    name: str
-    threshold: float
-    codes: list[int] | None  # of a categorical split: the codes that answer yes
-    yes: int
-    no: int
-    missing: int
-    gain: float
-    cover: float
-
-    @property
-    def children(self) -> list[int]:
-        return sorted((self.yes, self.no))
-
-
-_Nodes = list[_Leaf | _Split]
+    tree: np.ndarray
+    id: np.ndarray  # within its tree
+    feature: np.ndarray
+    number: np.ndarray  # a split's threshold or a leaf's value
+    codes: np.ndarray  # of a categorical split, a list of the codes that answer yes; else None
+    yes: np.ndarray
+    no: np.ndarray
+    missing: np.ndarray
+    gain: np.ndarray
+    cover: np.ndarray
 
 
 def dump_trees(
@@ -61,32 +56,34 @@ def dump_trees(
     writers = {"text": _as_text, "json": _as_json, "dot": _as_dot}
     if dump_format not in writers:
         raise ValueError(f"dump_format must be 'text', 'json' or 'dot', not {dump_format!r}.")
-    return [writers[dump_format](nodes, with_stats) for nodes in _describe_trees(model, fmap)]
+    nodes = _describe(model.forest)
+    order, depths = _depth_first(model.forest)
+    nodes = _Nodes(*(column[order] for column in nodes))
+    texts = list(writers[dump_format](nodes, depths, _names(model, fmap), with_stats))
+    return ["".join(texts[start:stop]) for start, stop in pairwise(model.forest.starts.tolist())]
 
 
 def trees_to_dataframe(model: Model, fmap: FeatureMap = "") -> Any:
     """A pandas frame with a row for each node. A leaf's "Gain" is its value."""
     import pandas as pd
 
+    nodes, names, outputs = _describe(model.forest), _names(model, fmap), model.forest.outputs
     rows = []
-    for tree, nodes in enumerate(_describe_trees(model, fmap)):
-        output = int(model.forest.outputs[tree])
-        for index, node in enumerate(nodes):
-            rows.append((tree, output, index, f"{tree}-{index}", *_frame_cells(tree, node)))
+    for tree, id_, feature, number, codes, *children, gain, cover in _rows(*nodes):
+        if feature == LEAF:
+            cells = ["Leaf", None, None, None, None, number]
+        else:
+            links = (f"{tree}-{child}" for child in children)
+            cells = [names[feature], number if codes is None else None, *links, gain]
+        rows.append((tree, int(outputs[tree]), id_, f"{tree}-{id_}", *cells, cover, codes))
     return pd.DataFrame(rows, columns=list(_FRAME_TYPES), dtype=object).astype(_FRAME_TYPES)
 
 
-def _frame_cells(tree: int, node: _Leaf | _Split) -> tuple[Any, ...]:
-    if isinstance(node, _Leaf):
-        return "Leaf", None, None, None, None, node.value, node.cover, None
-    links = (f"{tree}-{child}" for child in (node.yes, node.no, node.missing))
-    threshold = node.threshold if node.codes is None else None
-    return node.name, threshold, *links, node.gain, node.cover, node.codes
-
-
-def _describe_trees(model: Model, fmap: FeatureMap) -> Iterator[_Nodes]:
+def _names(model: Model, fmap: FeatureMap) -> dict[int, str]:
+    """Of the features that splits use."""
     name = read_fmap(fmap, model.schema.n_features).__getitem__ if fmap else model.schema.name
-    return (_describe(model.forest.tree(index), name) for index in range(model.forest.n_trees))
+    used = set(model.forest.nodes["feature"].tolist()) - {LEAF}
+    return {feature: name(feature) for feature in used}
 
 
 def read_fmap(path: FeatureMap, n_features: int) -> list[str]:
@@ -101,113 +98,144 @@ def read_fmap(path: FeatureMap, n_features: int) -> list[str]:
     return names
 
 
-def _describe(tree: Tree, name: Callable[[int], str]) -> _Nodes:
-    table = tree.nodes
+def _describe(forest: Forest) -> _Nodes:
+    table, left = forest.nodes, forest.nodes["left"]
+    tree = np.repeat(np.arange(forest.n_trees), np.diff(forest.starts))
     # A threshold that came from XGBoost is shown as the float32 that XGBoost chose.
     is_xgboost = flip_points(table["threshold32"]) == table["threshold"]
-    thresholds = np.where(is_xgboost, table["threshold32"], table["threshold"]).tolist()
-    fields = table[["feature", "left", "value", "gain", "cover", "set_words", "default_left"]]
-    nodes: _Nodes = []
-    for index, (feature, left, value, gain, cover, words, default_left) in enumerate(
-        fields.tolist()
-    ):
-        if feature == LEAF:
-            nodes.append(_Leaf(value, cover))
-            continue
-        codes = unpack_set(table[index], tree.sets).tolist() if words else None
-        yes, no = (left + 1, left) if words else (left, left + 1)
-        missing = left if default_left else left + 1
-        nodes.append(_Split(name(feature), thresholds[index], codes, yes, no, missing, gain, cover))
-    return nodes
+    thresholds = np.where(is_xgboost, table["threshold32"], table["threshold"])
+    has_set = table["set_words"] > 0
+    codes = np.full(len(table), None)
+    for index in np.flatnonzero(has_set):
+        codes[index] = unpack_set(table[index], forest.tree(tree[index]).sets).tolist()
+    return _Nodes(
+        tree=tree,
+        id=np.arange(len(table)) - forest.starts[tree],
+        feature=table["feature"],
+        number=np.where(table["feature"] == LEAF, table["value"], thresholds),
+        codes=codes,
+        yes=left + has_set,
+        no=left + ~has_set,
+        missing=left + (table["default_left"] == 0),
+        gain=table["gain"],
+        cover=table["cover"],
+    )
 
 
-def _depth_first(nodes: _Nodes) -> Iterator[tuple[int, int, _Leaf | _Split]]:
-    """Each node's index and depth, and the node. No recursion: a tree may be very deep."""
-    pending = [(0, 0)]
+def _depth_first(forest: Forest) -> tuple[np.ndarray, list[int]]:
+    """The nodes in a dump's order, and their depths. No recursion: a tree may be very deep."""
+    roots = np.repeat(forest.starts[:-1], np.diff(forest.starts))
+    lefts = np.where(forest.nodes["feature"] == LEAF, 0, roots + forest.nodes["left"]).tolist()
+    order, depths = [], []
+    pending = [(root, 0) for root in reversed(forest.starts[:-1].tolist())]
     while pending:
         index, depth = pending.pop()
-        node = nodes[index]
-        yield index, depth, node
-        if isinstance(node, _Split):
-            pending += [(child, depth + 1) for child in reversed(node.children)]
+        order.append(index)
+        depths.append(depth)
+        if left := lefts[index]:
+            pending += (left + 1, depth + 1), (left, depth + 1)
+    return np.array(order, np.int64), depths
 
 
-def _number(value: float) -> str:
-    """The fewest digits that read back as the same float64."""
-    return repr(value).removesuffix(".0")
+def _rows(*columns: np.ndarray | list[Any]) -> Iterator[tuple[Any, ...]]:
+    lists = (column if isinstance(column, list) else column.tolist() for column in columns)
+    return zip(*lists, strict=True)
 
 
-def _json_number(value: float) -> str:
-    return _number(value) if math.isfinite(value) else json.dumps(value)
+def _digits(values: np.ndarray, spell: Callable[[float], str] = repr) -> list[str]:
+    """The fewest that read back as the same float64. `spell` writes what is not finite."""
+    listed = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY).decode()[1:-1]
+    texts = f"{listed},".replace(".0,", ",").split(",")[: len(values)]
+    for index in np.flatnonzero(~np.isfinite(values)):
+        texts[index] = spell(float(values[index]))
+    return texts
 
 
-def _stats(node: _Leaf | _Split, with_stats: bool) -> list[tuple[str, float]]:
-    gain = [("gain", node.gain)] if isinstance(node, _Split) else []
-    return [*gain, ("cover", node.cover)] if with_stats else []
+def _stats(
+    nodes: _Nodes, with_stats: bool, form: str, spell: Callable[[float], str] = repr
+) -> list[str]:
+    """Each node's gain and cover. `form` is what comes before each, with {} for its name."""
+    if not with_stats:
+        return [""] * len(nodes.id)
+    before_gain, before_cover = form.format("gain"), form.format("cover")
+    rows = _rows(nodes.feature, _digits(nodes.gain, spell), _digits(nodes.cover, spell))
+    return [
+        f"{before_cover}{cover}" if feature == LEAF else f"{before_gain}{gain}{before_cover}{cover}"
+        for feature, gain, cover in rows
+    ]
 
 
-def _label(node: _Leaf | _Split) -> str:
-    if isinstance(node, _Leaf):
-        return f"leaf={_number(node.value)}"
+def _labels(nodes: _Nodes, names: dict[int, str], escapes: dict[int, str]) -> Iterator[str]:
     # A line break or a tab in a name must not pass for the dump's own.
-    name = node.name if node.name.isprintable() else repr(node.name)[1:-1]
-    if node.codes is None:
-        return f"{name}<{_number(node.threshold)}"
-    return f"{name}:{{{','.join(map(str, node.codes))}}}"
-
-
-def _as_text(nodes: _Nodes, with_stats: bool) -> str:
-    lines = []
-    for index, depth, node in _depth_first(nodes):
-        text = _label(node)
-        if isinstance(node, _Split):
-            text = f"[{text}] yes={node.yes},no={node.no},missing={node.missing}"
-        stats = "".join(f",{key}={_number(value)}" for key, value in _stats(node, with_stats))
-        lines.append("\t" * depth + f"{index}:{text}{stats}\n")
-    return "".join(lines)
-
-
-def _as_json(nodes: _Nodes, with_stats: bool) -> str:
-    parts = []
-    open_depth = 0  # the number of "children" lists not yet closed
-    for index, depth, node in _depth_first(nodes):
-        parts.append(_close_json(open_depth, depth))
-        # A right child follows its sibling, and a left child its parent's opening bracket.
-        if depth > 0:
-            parts.append("\n" if parts[-2].endswith("[") else ",\n")
-        stats = "".join(f', "{key}": {_json_number(x)}' for key, x in _stats(node, with_stats))
-        if isinstance(node, _Leaf):
-            body = f'"leaf": {_json_number(node.value)}{stats} }}'
+    names = {
+        feature: (name if name.isprintable() else repr(name)[1:-1]).translate(escapes)
+        for feature, name in names.items()
+    }
+    for feature, number, codes in _rows(nodes.feature, _digits(nodes.number), nodes.codes):
+        if feature == LEAF:
+            yield f"leaf={number}"
+        elif codes is None:
+            yield f"{names[feature]}<{number}"
         else:
-            condition = _json_number(node.threshold) if node.codes is None else str(node.codes)
-            body = (
-                f'"depth": {depth}, "split": {json.dumps(node.name)}, '
-                f'"split_condition": {condition}, "yes": {node.yes}, "no": {node.no}, '
-                f'"missing": {node.missing}{stats}, "children": ['
+            yield f"{names[feature]}:{{{','.join(map(str, codes))}}}"
+
+
+def _as_text(
+    nodes: _Nodes, depths: list[int], names: dict[int, str], with_stats: bool
+) -> Iterator[str]:
+    labels, all_stats = list(_labels(nodes, names, {})), _stats(nodes, with_stats, ",{}=")
+    for id_, feature, yes, no, missing, depth, label, stats in _rows(
+        nodes.id, nodes.feature, nodes.yes, nodes.no, nodes.missing, depths, labels, all_stats
+    ):
+        indent = "\t" * depth
+        if feature == LEAF:
+            yield f"{indent}{id_}:{label}{stats}\n"
+        else:
+            yield f"{indent}{id_}:[{label}] yes={yes},no={no},missing={missing}{stats}\n"
+
+
+def _as_json(
+    nodes: _Nodes, depths: list[int], names: dict[int, str], with_stats: bool
+) -> Iterator[str]:
+    quoted = {feature: json.dumps(name) for feature, name in names.items()}
+    numbers = _digits(nodes.number, json.dumps)
+    all_stats = _stats(nodes, with_stats, ', "{}": ', json.dumps)
+    shown = nodes.id, nodes.feature, numbers, nodes.codes, nodes.yes, nodes.no, nodes.missing
+    for id_, feature, number, codes, yes, no, missing, stats, depth, next_depth in _rows(
+        *shown, all_stats, depths, [*depths, 0][1:]
+    ):
+        start = f'{"  " * (depth + 1)}{{ "nodeid": {id_}'
+        if feature == LEAF:
+            yield f'{start}, "leaf": {number}{stats} }}{_after_json_leaf(depth, next_depth)}'
+        else:
+            yield (
+                f'{start}, "depth": {depth}, "split": {quoted[feature]}, '
+                f'"split_condition": {number if codes is None else codes}, '
+                f'"yes": {yes}, "no": {no}, "missing": {missing}{stats}, "children": [\n'
             )
-        parts.append(f'{"  " * (depth + 1)}{{ "nodeid": {index}, {body}')
-        open_depth = depth + isinstance(node, _Split)
-    return "".join(parts) + _close_json(open_depth, 0)
 
 
-def _close_json(open_depth: int, depth: int) -> str:
-    return "".join(f"\n{'  ' * level}]}}" for level in range(open_depth, depth, -1))
+def _after_json_leaf(depth: int, next_depth: int) -> str:
+    """Closes the lists of children that a leaf ends. A next depth of 0 is another tree's root."""
+    text = ""
+    for level in range(depth, next_depth, -1):
+        text += f"\n{'  ' * level}]}}"
+    return f"{text},\n" if next_depth else text
 
 
-def _as_dot(nodes: _Nodes, with_stats: bool) -> str:
-    # Graphviz reads backslash escapes and HTML entities inside a quoted label.
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-    blocks = ["digraph {\n    graph [ rankdir=TB ]\n"]
-    for index, _, node in _depth_first(nodes):
-        stats = "".join(f"\n{key}={_number(value)}" for key, value in _stats(node, with_stats))
-        block = f'    {index} [ label="{_label(node).translate(escapes)}{stats}" ]\n'
-        if isinstance(node, _Split):
-            block += "".join(_dot_edge(index, node, child) for child in node.children)
-        blocks.append(block)
-    return "\n".join(blocks) + "}"
-
-
-def _dot_edge(index: int, node: _Split, child: int) -> str:
-    answer = "yes" if child == node.yes else "no"
-    missing, colour = (", missing", "#0000FF") if child == node.missing else ("", "#FF0000")
-    return f'    {index} -> {child} [label="{answer}{missing}" color="{colour}"]\n'
+def _as_dot(
+    nodes: _Nodes, depths: list[int], names: dict[int, str], with_stats: bool
+) -> Iterator[str]:
+    labels = list(_labels(nodes, names, _DOT_ESCAPES))
+    shown = nodes.id, nodes.feature, nodes.yes, nodes.no, nodes.missing
+    for id_, feature, yes, no, missing, label, stats, next_depth in _rows(
+        *shown, labels, _stats(nodes, with_stats, "\n{}="), [*depths, 0][1:]
+    ):
+        text = "digraph {\n    graph [ rankdir=TB ]\n" if id_ == 0 else ""
+        text += f'\n    {id_} [ label="{label}{stats}" ]\n'
+        if feature != LEAF:
+            for child in (yes, no) if yes < no else (no, yes):
+                answer = "yes" if child == yes else "no"
+                note, colour = (", missing", "#0000FF") if child == missing else ("", "#FF0000")
+                text += f'    {id_} -> {child} [label="{answer}{note}" color="{colour}"]\n'
+        yield text if next_depth else text + "}"

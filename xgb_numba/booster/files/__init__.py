@@ -24,10 +24,7 @@ def encode(model: Model, format: str, *, warn: bool = True) -> bytes:
         raise ValueError(f"The format must be 'json' or 'ubj', not {format!r}.")
     if warn:
         warn_of_float32_losses(model)
-    if format == "json":
-        contents = json_text.dumps(write_model(model, json_text.floats))
-    else:
-        contents = ubjson.dumps(write_model(model, np.asarray))
+    contents = (json_text if format == "json" else ubjson).dumps(write_model(model))
     # A file that could not be loaded must not replace one that can.
     _check_size(len(contents))
     return contents
@@ -36,7 +33,7 @@ def encode(model: Model, format: str, *, warn: bool = True) -> bytes:
 def decode(data: bytes | bytearray | memoryview) -> Model:
     """The model in a file's bytes. Raises ValueError unless it is whole and consistent."""
     _check_size(memoryview(data).nbytes)
-    contents = bytes(data)
+    contents = data if isinstance(data, bytes | bytearray) else bytes(data)
     if _JSON_START.match(contents):
         document = json_text.loads(contents)
     elif contents.startswith(b"{"):

@@ -8,10 +8,12 @@ import numpy as np
 from xgb_numba.booster.files.fields import (
     MAX_ENTRIES,
     MAX_OUTPUTS,
+    Runs,
     get,
     get_array,
     get_count,
     get_list,
+    get_runs,
     offsets,
     require,
     require_offsets,
@@ -36,11 +38,9 @@ PER_SET = {
 PER_CATEGORY = {"categories": np.int32}
 _ARRAYS = PER_NODE | PER_SET | PER_CATEGORY
 
-TreeArrays = dict[str, np.ndarray]
-
 
 class Columns(NamedTuple):
-    arrays: TreeArrays
+    arrays: dict[str, np.ndarray]
     # int64 (trees + 1,): where each tree starts in the PER_NODE, PER_SET and PER_CATEGORY arrays.
     node_starts: np.ndarray
     set_starts: np.ndarray
@@ -71,16 +71,17 @@ def read_columns(booster: dict[str, Any], n_outputs: int) -> Columns:
     require(len(scales) in (0, len(stored)), "'weight_drop' must have an entry for each tree")
     scales = scales if len(scales) else np.ones(len(stored))
 
-    groups = [list(_read_tree(tree, n_outputs)) for tree in stored]
+    groups = [_scalar_trees(tree, n_outputs) for tree in stored]
     widths = np.array([len(group) for group in groups], np.int64)
     first_of_group = offsets(widths)
     trees = [tree for group in groups for tree in group]
     per_round = n_parallel_trees(model) * (1 if (widths > 1).any() else n_outputs)
+    runs = _join(trees)
     return Columns(
-        node_starts=_starts(trees, "left_children"),
-        set_starts=_starts(trees, "categories_nodes"),
-        category_starts=_starts(trees, "categories"),
-        arrays={name: _join(trees, name) for name in _ARRAYS},
+        arrays={name: each.values for name, each in runs.items()},
+        node_starts=runs["left_children"].starts,
+        set_starts=runs["categories_nodes"].starts,
+        category_starts=runs["categories"].starts,
         outputs=np.repeat(outputs - first_of_group[:-1], widths) + np.arange(len(trees)),
         round_starts=first_of_group[_round_starts(model, len(stored), per_round)],
         scales=np.repeat(scales, widths).astype(np.float32),
@@ -99,40 +100,38 @@ def _round_starts(model: dict[str, Any], n_trees: int, per_round: int) -> np.nda
     return starts
 
 
-def _starts(trees: list[TreeArrays], name: str) -> np.ndarray:
-    starts = offsets([len(tree[name]) for tree in trees])
-    require(starts[-1] <= MAX_ENTRIES, f"{name!r} has more than {MAX_ENTRIES} entries in all")
-    return starts
-
-
-def _join(trees: list[TreeArrays], name: str) -> np.ndarray:
-    parts = [np.empty(0, _ARRAYS[name]), *(tree[name] for tree in trees)]
-    return np.concatenate(parts, dtype=_ARRAYS[name])
-
-
-def _read_tree(stored: dict[str, Any], n_outputs: int) -> Iterator[TreeArrays]:
-    """The tree itself, or one tree for each output if its leaves are vectors."""
-    settings = get(stored, "tree_param", dict)
-    n_nodes = get_count(settings, "num_nodes", MAX_ENTRIES)
-    width = max(get_count(settings, "size_leaf_vector", MAX_OUTPUTS, "1"), 1)
-    require(width in (1, n_outputs), "'size_leaf_vector' differs from the number of outputs")
-    tree = {name: get_array(stored, name, dtype, []) for name, dtype in _ARRAYS.items()}
-    require(len(tree["left_children"]) == n_nodes > 0, "'num_nodes' is wrong")
+def _join(trees: list[dict[str, Any]], width: int = 1) -> dict[str, Runs]:
+    """The arrays of trees with `width` values in each leaf, with their lengths checked."""
+    sizes = [get_count(tree["tree_param"], "num_nodes", MAX_ENTRIES) for tree in trees]
+    starts = offsets(sizes)
+    runs = {name: get_runs(trees, name, dtype) for name, dtype in _ARRAYS.items()}
+    for name in ("left_children", "categories_nodes", "categories"):
+        count = len(runs[name].values)
+        require(count <= MAX_ENTRIES, f"{name!r} has more than {MAX_ENTRIES} entries in all")
+    require(all(sizes) and (runs["left_children"].starts == starts).all(), "'num_nodes' is wrong")
     # Older trees with vector leaves have no statistics.
     for name in ("split_type", "loss_changes", "sum_hessian") if width > 1 else ("split_type",):
-        if len(tree[name]) == 0:
-            tree[name] = np.zeros(n_nodes, PER_NODE[name])
+        if len(runs[name].values) == 0:
+            runs[name] = Runs(np.zeros(starts[-1], PER_NODE[name]), starts)
     for name in PER_NODE:
-        size = n_nodes * width if name == "base_weights" else n_nodes
-        require(len(tree[name]) == size, f"{name!r} must have an entry for each node")
-    require(len({len(tree[name]) for name in PER_SET}) == 1, "the category lists differ in length")
-    if width == 1:
-        yield tree
-    else:
-        yield from _one_per_output(tree, stored, width)
+        expected = starts * width if name == "base_weights" else starts
+        require(runs[name].starts == expected, f"{name!r} must have an entry for each node")
+    for name in PER_SET:
+        is_even = runs[name].starts == runs["categories_nodes"].starts
+        require(is_even, "the category lists differ in length")
+    return runs
 
 
-def _one_per_output(tree: TreeArrays, stored: dict[str, Any], width: int) -> Iterator[TreeArrays]:
+def _scalar_trees(stored: dict[str, Any], n_outputs: int) -> list[dict[str, Any]]:
+    """The tree itself, or one tree for each output if its leaves are vectors."""
+    settings = get(stored, "tree_param", dict)
+    width = max(get_count(settings, "size_leaf_vector", MAX_OUTPUTS, "1"), 1)
+    require(width in (1, n_outputs), "'size_leaf_vector' differs from the number of outputs")
+    return [stored] if width == 1 else list(_one_per_output(stored, width))
+
+
+def _one_per_output(stored: dict[str, Any], width: int) -> Iterator[dict[str, Any]]:
+    tree = {name: runs.values for name, runs in _join([stored], width).items()}
     is_leaf = tree["left_children"] == -1
     weights = tree["base_weights"].reshape(-1, width)
     values = weights
@@ -144,9 +143,8 @@ def _one_per_output(tree: TreeArrays, stored: dict[str, Any], width: int) -> Ite
         require((rows >= 0) & (rows < len(table) // width), "a leaf has no row in 'leaf_weights'")
         values = table.reshape(-1, width)[rows]
     # The statistics are sums over the outputs.
-    shared = tree | {
-        name: tree[name] / np.float32(width) for name in ("loss_changes", "sum_hessian")
-    }
+    shares = {name: tree[name] / np.float32(width) for name in ("loss_changes", "sum_hessian")}
+    shared = stored | tree | shares
     for output in range(width):
         conditions = np.where(is_leaf, values[:, output], tree["split_conditions"])
         yield shared | {"split_conditions": conditions, "base_weights": weights[:, output]}

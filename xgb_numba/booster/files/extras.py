@@ -1,13 +1,13 @@
 """What XGBoost's format has no place for, kept in four of its string attributes.
 
-Both payloads are Base64, which passes unchanged through XGBoost's own JSON reader and writer.
+Both payloads are hexadecimal, which passes unchanged through XGBoost's own JSON reader and writer.
 """
 
 import binascii
 import contextlib
-import hashlib
 import json
 import re
+import zlib
 from collections.abc import Iterable
 from typing import Any, get_args
 
@@ -17,34 +17,23 @@ from xgb_numba.booster.files import json_text
 from xgb_numba.booster.files.columns import Columns
 from xgb_numba.booster.files.fields import get, get_array, get_count, get_list, invalid, require
 from xgb_numba.booster.files.objective import objective_name, read_numbers
-from xgb_numba.booster.files.read_forest import node_fields, node_table
+from xgb_numba.booster.files.read_forest import stated_nodes
 from xgb_numba.booster.files.values import tagged, untagged
 from xgb_numba.booster.model import Model
 from xgb_numba.data.schema import Kind, Schema
-from xgb_numba.tree.nodes import Forest
+from xgb_numba.tree.nodes import NODE, Forest
 
 FORMAT_VERSION = 1
 
 VERSION = "xgb_numba_version"
 DIGEST = "xgb_numba_digest"  # "<of the standard fields>:<of the two payloads>"
 HEADER = "xgb_numba_header"  # JSON: everything but the trees
-TREES = "xgb_numba_trees"  # binary: the node fields that the standard arrays round, then the sets
+TREES = "xgb_numba_trees"  # binary: what the standard arrays lose of the nodes, then the sets
 RESERVED = (VERSION, DIGEST, HEADER, TREES)
 
-# Version 1's node fields in their stored order, each with the type that holds its bits.
-_NODE_BITS = {
-    "feature": "<u4",
-    "left": "<u4",
-    "threshold": "<u8",
-    "value": "<u8",
-    "weight": "<u8",
-    "gain": "<u8",
-    "cover": "<u8",
-    "set_start": "<u8",
-    "set_words": "<u4",
-    "threshold32": "<u4",
-    "default_left": "u1",
-}
+# The format sees a node as 32-bit words, in NODE's layout. These first ones may differ from the
+# standard arrays; `default_left` and padding follow. Rounding a float64 seldom alters its top word.
+_NODE_WORDS = 16
 # XGBoost's JSON reader misreads the escapes for these, and UTF-8 cannot hold lone surrogates.
 _ILLEGIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
@@ -69,10 +58,10 @@ def standard_digest(learner: dict[str, Any], columns: Columns) -> str:
 
 
 def _digest(parts: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
+    checksum = 0
     for part in parts:
-        digest.update(part)
-    return digest.hexdigest()[:32]
+        checksum = zlib.crc32(part, checksum)
+    return f"{checksum:08x}"
 
 
 def write_extras(model: Model, columns: Columns, digest: str) -> dict[str, str]:
@@ -83,8 +72,8 @@ def seal(header: bytes, trees: bytes, digest: str) -> dict[str, str]:
     return {
         VERSION: str(FORMAT_VERSION),
         DIGEST: f"{digest}:{_digest([header, trees])}",
-        HEADER: binascii.b2a_base64(header, newline=False).decode(),
-        TREES: binascii.b2a_base64(trees, newline=False).decode(),
+        HEADER: header.hex(),
+        TREES: trees.hex(),
     }
 
 
@@ -118,13 +107,12 @@ def _header(model: Model) -> dict[str, Any]:
 
 
 def _pack_trees(forest: Forest, columns: Columns) -> bytes:
-    """For each field, a bit a node that says if it differs, and then the values that do."""
-    stated = node_fields(columns)
-    parts: list[np.ndarray] = []
-    for name, bits in _NODE_BITS.items():
-        exact = np.ascontiguousarray(forest.nodes[name]).view(bits)
-        differs = exact != stated[name].view(bits)
-        parts += np.packbits(differs), exact.compress(differs)
+    """A bit for each word of the nodes that says if it differs, and then the words that do."""
+    exact = forest.nodes.view("<u4")
+    differs = exact != stated_nodes(columns).view("<u4")
+    for word in range(_NODE_WORDS, NODE.itemsize // 4):
+        differs[word :: NODE.itemsize // 4] = False
+    parts = [np.packbits(differs), exact.compress(differs)]
     parts += forest.set_starts.astype("<i8"), forest.sets.astype("<i8")
     return b"".join(part.data for part in parts)
 
@@ -150,12 +138,12 @@ def read_extras(
     attributes: dict[str, str], columns: Columns, objective: str, n_features: int, n_outputs: int
 ) -> Model:
     try:
-        text, trees = (binascii.a2b_base64(attributes[name]) for name in (HEADER, TREES))
+        text, trees = (binascii.a2b_hex(attributes[name]) for name in (HEADER, TREES))
     except (KeyError, ValueError):
         raise invalid("xgb_numba's attributes are incomplete") from None
     is_intact = attributes[DIGEST].endswith(f":{_digest([text, trees])}")
     require(is_intact, "xgb_numba's attributes are damaged")
-    header = json_text.loads(text)
+    header = json_text.loads_exactly(text)
     require(isinstance(header, dict), "the header is not an object")
 
     params = {name: untagged(value) for name, value in get(header, "params", dict).items()}
@@ -210,15 +198,13 @@ def _unpack_trees(packed: bytes, columns: Columns) -> Forest:
         require(position <= len(packed), "xgb_numba's trees are cut short")
         return np.frombuffer(packed, dtype, count, start)
 
-    fields = node_fields(columns)
-    n_nodes = int(columns.node_starts[-1])
-    for name, bits in _NODE_BITS.items():
-        differs = np.unpackbits(take("u1", (n_nodes + 7) // 8), count=n_nodes).view(bool)
-        changed = np.flatnonzero(differs)
-        fields[name].view(bits)[changed] = take(bits, len(changed))
+    nodes = stated_nodes(columns)
+    words = nodes.view("<u4")
+    differs = np.unpackbits(take("u1", (len(words) + 7) // 8), count=len(words)).view(bool)
+    changed = np.flatnonzero(differs)
+    words[changed] = take("<u4", len(changed))
     set_starts = take("<i8", len(columns.node_starts)).astype(np.int64)
     sets = take("<i8", (len(packed) - position) // 8).astype(np.int64)
-    nodes = node_table(fields)
     return Forest(
         nodes, sets, columns.node_starts, set_starts, columns.outputs, columns.round_starts
     )

@@ -1,7 +1,7 @@
 """Checked access to a parsed model file, which may hold anything."""
 
 import struct
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,25 @@ MAX_ENTRIES = 2**27
 _REQUIRED: Any = object()
 _STRUCT_CODES = {"uint8": "B", "int32": "i", "int64": "q", "float32": "f", "float64": "d"}
 _PACKING = {np.dtype(name): code for name, code in _STRUCT_CODES.items()}
+
+
+# A typed array of UBJSON as it is read: the type and the bytes, which cost less than an ndarray.
+Packed = tuple[np.dtype, Any]
+
+
+class Runs(NamedTuple):
+    """An array for each tree, end to end."""
+
+    values: np.ndarray
+    starts: np.ndarray
+
+
+class Rows(NamedTuple):
+    """A list of objects with the same keys, which is quicker to write a key at a time."""
+
+    n_rows: int
+    # For each key: `Runs`, `Rows`, a list with each object's value, or a string that all share.
+    columns: dict[str, Any]
 
 
 def invalid(reason: str) -> ValueError:
@@ -44,14 +63,16 @@ def get_list(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIR
 def get_count(block: dict[str, Any], name: str, limit: int, default: Any = _REQUIRED) -> int:
     """A whole number, which XGBoost stores as a string."""
     text = get(block, name, str, default)
-    if not (text.isdecimal() and len(text) < 20 and int(text) <= limit):
+    if not (text.isdecimal() and len(text) < 20 and (count := int(text)) <= limit):
         raise invalid(f"{name!r} must be a whole number of at most {limit}")
-    return int(text)
+    return count
 
 
 def get_array(block: dict[str, Any], name: str, dtype: Any, default: Any = _REQUIRED) -> np.ndarray:
     """A list of numbers, in `dtype` or in a type that converts to it without loss."""
-    values = get(block, name, (np.ndarray, list), default)
+    values = get(block, name, (tuple, np.ndarray, list), default)
+    if isinstance(values, tuple):
+        values = np.frombuffer(values[1], values[0])
     if isinstance(values, np.ndarray):
         if np.can_cast(values.dtype, dtype):
             return values
@@ -64,9 +85,24 @@ def get_array(block: dict[str, Any], name: str, dtype: Any, default: Any = _REQU
     return np.frombuffer(packed, dtype)
 
 
+def get_runs(blocks: list[dict[str, Any]], name: str, dtype: Any) -> Runs:
+    """The list of numbers that each block has under a name. An absent one is empty."""
+    stored: list[Any] = [block.get(name) for block in blocks]
+    if set(map(type, stored)) == {tuple}:
+        types, parts = zip(*stored, strict=True)
+        if types.count(types[0]) == len(types):
+            values = get_array({name: (types[0], b"".join(parts))}, name, dtype)
+            return Runs(values.astype(dtype), offsets(list(map(len, parts))) // types[0].itemsize)
+    arrays = [get_array(block, name, dtype, []) for block in blocks]
+    values = np.concatenate([np.empty(0, dtype), *arrays], dtype=dtype)
+    return Runs(values, offsets(list(map(len, arrays))))
+
+
 def offsets(sizes: Any) -> np.ndarray:
     """Where each of these runs starts when they are laid end to end, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    starts[1:] = sizes
+    return starts.cumsum(out=starts)
 
 
 def require_offsets(starts: np.ndarray, total: int, name: str) -> None:

@@ -1,12 +1,13 @@
 """JSON as XGBoost uses it, which has the bare words NaN and Infinity."""
 
 import json
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import orjson
 
-from xgb_numba.booster.files.fields import invalid
+from xgb_numba.booster.files.fields import Rows, Runs, invalid
 
 # The one float32 whose shortest digits, read as float64 and then rounded, give its neighbour.
 _MISREAD = np.uint32(0x15AE43FD).view(np.float32)
@@ -14,18 +15,42 @@ _MISREAD = np.uint32(0x15AE43FD).view(np.float32)
 
 def dumps(document: dict[str, Any]) -> bytes:
     """With orjson, which prints NumPy arrays without making a Python object of each number."""
-    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(document, default=_objects, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-def floats(values: np.ndarray) -> Any:
-    """A float32 array, ready for `dumps`. orjson itself would write an infinity as null."""
-    if np.isinf(values).any() or (np.abs(values) == _MISREAD).any():
-        return orjson.Fragment(json.dumps(values.tolist()))
-    return values
+def _objects(rows: Rows) -> list[dict[str, Any]]:
+    columns = [_cells(column, rows.n_rows) for column in rows.columns.values()]
+    return [dict(zip(rows.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def loads(text: bytes | str) -> Any:
-    """With the standard library, since orjson refuses those bare words."""
+def _cells(column: Any, n_rows: int) -> list[Any]:
+    if isinstance(column, Rows):
+        return _objects(column)
+    if not isinstance(column, Runs):
+        return column if isinstance(column, list) else [column] * n_rows
+    runs = [column.values[start:stop] for start, stop in pairwise(column.starts.tolist())]
+    if column.values.dtype != np.float32 or _prints_exactly(column.values):
+        return runs
+    return [
+        run if _prints_exactly(run) else orjson.Fragment(json.dumps(run.tolist())) for run in runs
+    ]
+
+
+def _prints_exactly(values: np.ndarray) -> bool:
+    """orjson would write an infinity as null."""
+    return not (np.isinf(values).any() or (np.abs(values) == _MISREAD).any())
+
+
+def loads(text: bytes | bytearray) -> Any:
+    """With orjson where it can, since it is quicker. It rounds integers of over 64 bits."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return loads_exactly(text)
+
+
+def loads_exactly(text: bytes | bytearray) -> Any:
+    """With the standard library, which also reads the bare words."""
     try:
         return json.loads(text)
     except RecursionError:

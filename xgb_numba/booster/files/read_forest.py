@@ -6,71 +6,86 @@ from xgb_numba.booster.files.columns import Columns
 from xgb_numba.booster.files.fields import MAX_ENTRIES, offsets, require, spans
 from xgb_numba.booster.files.thresholds import flip_points
 from xgb_numba.data.schema import MAX_CATEGORIES
+from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
+from xgb_numba.runtime.compile import kernel
+from xgb_numba.runtime.intrinsics import select
 from xgb_numba.tree.nodes import LEAF, NODE, Forest
 
 _DELETED = 2**31 - 1  # the feature of a node that pruning has removed
 
 
-def node_fields(columns: Columns) -> dict[str, np.ndarray]:
-    """Each field of NODE as the arrays state it, in a fresh array. Category sets are left out."""
+def stated_nodes(columns: Columns) -> np.ndarray:
+    """The node table as the arrays state it. Category sets are left out."""
     arrays = columns.arrays
-    is_leaf = arrays["left_children"] == -1
-    thresholds = np.where(is_leaf, np.float32(0), arrays["split_conditions"])
-    fields = {
-        "feature": np.where(is_leaf, LEAF, arrays["split_indices"]),
-        "left": np.maximum(arrays["left_children"], 0),
-        "threshold": thresholds,
-        "value": np.where(is_leaf, arrays["split_conditions"], np.float32(0)),
-        "weight": arrays["base_weights"],
-        "gain": arrays["loss_changes"],
-        "cover": arrays["sum_hessian"],
-        "set_start": np.zeros(len(is_leaf), np.uint8),
-        "set_words": np.zeros(len(is_leaf), np.uint8),
-        "threshold32": thresholds,
-        "default_left": arrays["default_left"],
-    }
-    return {name: values.astype(NODE[name]) for name, values in fields.items()}
-
-
-def node_table(fields: dict[str, np.ndarray]) -> np.ndarray:
-    nodes = np.zeros(len(fields["feature"]), NODE)
-    for name, values in fields.items():
-        nodes[name] = values
+    nodes = np.zeros(columns.node_starts[-1], NODE)
+    _fill_nodes(
+        nodes,
+        arrays["left_children"],
+        arrays["split_indices"],
+        arrays["split_conditions"],
+        arrays["default_left"],
+        arrays["base_weights"],
+        arrays["loss_changes"],
+        arrays["sum_hessian"],
+    )
     return nodes
+
+
+@kernel
+def _fill_nodes(
+    nodes: Records,
+    lefts: Ints,
+    features: Ints,
+    conditions: Floats,
+    default_lefts: Bytes,
+    weights: Floats,
+    gains: Floats,
+    covers: Floats,
+) -> None:
+    """Uses no value as an index, so only the arrays' lengths need to have been checked."""
+    zero = np.float32(0)
+    for index in range(len(nodes)):
+        node, is_leaf = nodes[index], lefts[index] == -1
+        node.feature = select(is_leaf, LEAF, features[index])
+        node.left = lefts[index]
+        node.threshold = node.threshold32 = select(is_leaf, zero, conditions[index])
+        node.value = select(is_leaf, conditions[index], zero)
+        node.weight, node.gain, node.cover = weights[index], gains[index], covers[index]
+        node.default_left = default_lefts[index]
 
 
 def read_forest(columns: Columns) -> Forest:
     """The trees of a model that XGBoost trained. `check_model` has yet to check their shape."""
     arrays, starts = columns.arrays, columns.node_starts
-    left = arrays["left_children"].astype(np.int64)
+    left = arrays["left_children"]
     is_leaf = left == -1
-    require(is_leaf | (arrays["right_children"] == left + 1), "a right child is not after the left")
+    require(is_leaf | (arrays["right_children"] - 1 == left), "a right child is not after the left")
     require(is_leaf | (arrays["split_indices"] >= 0), "a split has a negative feature")
 
-    fields = node_fields(columns)
-    sets, set_starts = _pack_sets(columns, fields)
-    is_categorical = fields["set_words"] > 0
+    nodes = stated_nodes(columns)
+    sets, set_starts = _pack_sets(columns, nodes)
+    has_set = nodes["set_words"] > 0
     require(
-        is_leaf | (is_categorical == (arrays["split_type"] != 0)),
+        is_leaf | (has_set == (arrays["split_type"] != 0)),
         "'split_type' disagrees with 'categories_nodes'",
     )
-    fields["threshold32"][is_categorical] = 0
-    numeric = np.flatnonzero(~is_leaf & ~is_categorical)
-    fields["threshold"][:] = 0
-    fields["threshold"][numeric] = flip_points(fields["threshold32"][numeric])
-    fields["value"] *= np.repeat(columns.scales, np.diff(starts))
+    nodes["threshold"][has_set] = nodes["threshold32"][has_set] = 0
+    numeric = np.flatnonzero(~is_leaf & ~has_set)
+    nodes["threshold"][numeric] = flip_points(arrays["split_conditions"][numeric])
+    if (columns.scales != 1).any():
+        nodes["value"] *= np.repeat(columns.scales, np.diff(starts))
     # A split that pruning made a leaf keeps its old fields.
+    pruned = np.flatnonzero(is_leaf & (has_set | (arrays["loss_changes"] != 0)))
     for name in ("gain", "set_start", "set_words"):
-        fields[name] = np.where(is_leaf, 0, fields[name])
+        nodes[name][pruned] = 0
 
     is_kept = arrays["split_indices"] != _DELETED
     if not is_kept.all():
-        fields, starts = _without_deleted(fields, starts, is_kept)
-    nodes = node_table(fields)
+        nodes, starts = _without_deleted(nodes, starts, is_kept)
     return Forest(nodes, sets, starts, set_starts, columns.outputs, columns.round_starts)
 
 
-def _pack_sets(columns: Columns, fields: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _pack_sets(columns: Columns, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The words of all sets, and where each tree's start. Fills in the nodes' set fields."""
     arrays = columns.arrays
     tree = np.repeat(np.arange(len(columns.outputs)), np.diff(columns.set_starts))
@@ -95,20 +110,20 @@ def _pack_sets(columns: Columns, fields: dict[str, np.ndarray]) -> tuple[np.ndar
     words = np.zeros(word_starts[-1], np.int64)
     np.bitwise_or.at(words, word_starts[owner] + (codes >> 6), np.int64(1) << (codes & 63))
     tree_starts = word_starts[columns.set_starts]
-    fields["set_start"][node] = word_starts[:-1] - tree_starts[tree]
-    fields["set_words"][node] = n_words
+    nodes["set_start"][node] = word_starts[:-1] - tree_starts[tree]
+    nodes["set_words"][node] = n_words
     return words, tree_starts
 
 
 def _without_deleted(
-    fields: dict[str, np.ndarray], starts: np.ndarray, is_kept: np.ndarray
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    splits = np.flatnonzero(is_kept & (fields["feature"] != LEAF))
+    nodes: np.ndarray, starts: np.ndarray, is_kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    splits = np.flatnonzero(is_kept & (nodes["feature"] != LEAF))
     tree = np.searchsorted(starts, splits, side="right") - 1
-    left = starts[tree] + fields["left"][splits]
-    require(left + 1 < starts[tree + 1], "a child lies outside its tree")
+    left = starts[tree] + nodes["left"][splits]
+    require((left > splits) & (left + 1 < starts[tree + 1]), "a child lies outside its tree")
     require(is_kept[left] & is_kept[left + 1], "a child is deleted")
     require(is_kept[starts[:-1]], "a root is deleted")
     position = offsets(is_kept)
-    fields["left"][splits] = position[left] - position[starts[tree]]
-    return {name: values[is_kept] for name, values in fields.items()}, position[starts]
+    nodes["left"][splits] = position[left] - position[starts[tree]]
+    return nodes.compress(is_kept), position[starts]

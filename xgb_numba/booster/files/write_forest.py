@@ -1,13 +1,9 @@
 """From the node table to XGBoost's tree arrays."""
 
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Any
-
 import numpy as np
 
 from xgb_numba.booster.files.columns import PER_CATEGORY, PER_NODE, PER_SET, Columns
-from xgb_numba.booster.files.fields import offsets, spans
+from xgb_numba.booster.files.fields import Rows, Runs, offsets, spans
 from xgb_numba.booster.files.objective import to_float32
 from xgb_numba.data.schema import Schema
 from xgb_numba.tree.nodes import LEAF, Forest
@@ -79,34 +75,23 @@ def _list_sets(
     return members - np.repeat(word_starts[:-1] * 64, np.diff(code_starts)), code_starts
 
 
-def tree_blocks(
-    columns: Columns, n_features: int, floats: Callable[[np.ndarray], Any]
-) -> list[dict[str, Any]]:
-    """The "trees" list. `floats` prepares each float array for the encoding."""
-    trees: list[dict[str, Any]] = [
-        {
-            "id": index,
-            "tree_param": {
-                "num_deleted": "0",
-                "num_feature": str(n_features),
-                "num_nodes": str(size),
-                "size_leaf_vector": "1",
-            },
-        }
-        for index, size in enumerate(np.diff(columns.node_starts).tolist())
-    ]
-    arrays = columns.arrays | {"parents": _parents(columns)}
+def tree_rows(columns: Columns, n_features: int) -> Rows:
+    """The "trees" list."""
+    n_trees = len(columns.outputs)
+    settings = {
+        "num_deleted": "0",
+        "num_feature": str(n_features),
+        "num_nodes": list(map(str, np.diff(columns.node_starts).tolist())),
+        "size_leaf_vector": "1",
+    }
+    runs = {"parents": Runs(_parents(columns), columns.node_starts)}
     for names, starts in (
-        ([*PER_NODE, "parents"], columns.node_starts),
+        (PER_NODE, columns.node_starts),
         (PER_SET, columns.set_starts),
         (PER_CATEGORY, columns.category_starts),
     ):
-        parts = [slice(start, stop) for start, stop in pairwise(starts.tolist())]
-        for name in names:
-            values = arrays[name]
-            for tree, part in zip(trees, parts, strict=True):
-                tree[name] = floats(values[part]) if values.dtype == np.float32 else values[part]
-    return trees
+        runs |= {name: Runs(columns.arrays[name], starts) for name in names}
+    return Rows(n_trees, {"id": list(range(n_trees)), "tree_param": Rows(n_trees, settings)} | runs)
 
 
 def _parents(columns: Columns) -> np.ndarray:

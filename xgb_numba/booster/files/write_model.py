@@ -1,7 +1,6 @@
 """From a model to the document that either encoding stores."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from xgb_numba.booster.files.objective import (
     write_numbers,
     write_objective,
 )
-from xgb_numba.booster.files.write_forest import forest_columns, tree_blocks
+from xgb_numba.booster.files.write_forest import forest_columns, tree_rows
 from xgb_numba.booster.model import Model
 from xgb_numba.parameters import checked
 from xgb_numba.tree.nodes import LEAF
@@ -24,7 +23,7 @@ _XGBOOST_VERSION = [3, 4, 1]
 _TYPES = {"int": "int", "bool": "i", "category": "c"}
 
 
-def write_model(model: Model, floats: Callable[[np.ndarray], Any]) -> dict[str, Any]:
+def write_model(model: Model) -> dict[str, Any]:
     schema, forest = model.schema, model.forest
     columns = forest_columns(forest, schema)
     scores = base_score(objective_name(model.params["objective"]), model.intercept)
@@ -55,7 +54,7 @@ def write_model(model: Model, floats: Callable[[np.ndarray], Any]) -> dict[str, 
             },
             "iteration_indptr": forest.round_starts.tolist(),
             "tree_info": forest.outputs.tolist(),
-            "trees": tree_blocks(columns, schema.n_features, floats),
+            "trees": tree_rows(columns, schema.n_features),
         },
     }
     return {"learner": learner, "version": _XGBOOST_VERSION}
@@ -71,7 +70,7 @@ def _user_attributes(model: Model) -> dict[str, str]:
 def warn_of_float32_losses(model: Model) -> None:
     """Say where a reader of the standard fields alone would predict something else."""
     nodes = model.forest.nodes
-    inexact = nodes[np.isnan(nodes["threshold32"])]
+    inexact = nodes.compress(np.isnan(nodes["threshold32"]))
     features = inexact["feature"][(inexact["feature"] != LEAF) & (inexact["set_words"] == 0)]
     losses = []
     if len(features):
