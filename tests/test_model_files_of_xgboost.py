@@ -153,6 +153,17 @@ def test_missing_comes_from_an_old_estimators_attribute():
         decode(booster.save_raw())
 
 
+@both_encodings
+def test_trees_are_placed_by_their_ids(encoding):
+    contents = trained().save_raw(encoding)
+    tree_id = b'"id":%d' if encoding == "json" else b"idi%c"
+    swapped = contents.replace(tree_id % 0, tree_id % 9).replace(tree_id % 1, tree_id % 0)
+    with pytest.raises(ValueError, match="tree ids"):
+        decode(swapped)
+    found = decode(swapped.replace(tree_id % 9, tree_id % 1)).forest.tree(0).nodes
+    assert found.tolist() == decode(contents).forest.tree(1).nodes.tolist()
+
+
 def test_a_snapshot_loads():
     booster = trained()
     model = decode(booster.__getstate__()["handle"])

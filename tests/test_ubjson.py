@@ -1,5 +1,6 @@
 """Objects that repeat one another's keys are written and read by shorter routes."""
 
+import contextlib
 import json
 import struct
 
@@ -19,8 +20,8 @@ VALUES = st.recursive(
 
 
 def plain(value):
-    if isinstance(value, tuple):
-        value = np.frombuffer(value[1], value[0])
+    if isinstance(value, Rows):
+        value = value.objects()
     if isinstance(value, np.ndarray):
         return value.dtype.name, value.tolist()
     if isinstance(value, dict):
@@ -59,3 +60,18 @@ def test_a_wrong_count_in_a_repeated_object_is_refused(count):
         ubjson.loads(
             contents.replace(b"l#L" + struct.pack(">q", 2), b"l#L" + struct.pack(">q", count))
         )
+
+
+def test_damaged_rows_read_as_they_do_one_by_one():
+    objects = [{"id": n, "a": np.ones(n, np.int16), "b": {"c": "x" * n}} for n in (1, 0, 2)]
+    whole = ubjson.dumps({"trees": objects})
+    assert isinstance(ubjson.loads(whole)["trees"], Rows)
+
+    def outcome(contents):
+        with contextlib.suppress(ValueError):
+            return repr(plain(list(ubjson.loads(contents).values())))
+
+    for at in range(whole.index(b"["), len(whole)):
+        patched = (whole[:at] + bytes([byte]) + whole[at + 1 :] for byte in b"\0\1\x7f\xffUi}")
+        for contents in (whole[:at], *patched):
+            assert outcome(contents) == outcome(contents.replace(b"trees", b"other"))

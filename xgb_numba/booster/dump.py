@@ -12,6 +12,8 @@ import orjson
 
 from xgb_numba.booster.files.thresholds import flip_points
 from xgb_numba.booster.model import Model
+from xgb_numba.runtime.buffers import Ints
+from xgb_numba.runtime.compile import kernel
 from xgb_numba.tree.nodes import LEAF, Forest, unpack_set
 
 FeatureMap = str | os.PathLike[str]
@@ -82,7 +84,7 @@ def trees_to_dataframe(model: Model, fmap: FeatureMap = "") -> Any:
 def _names(model: Model, fmap: FeatureMap) -> dict[int, str]:
     """Of the features that splits use."""
     name = read_fmap(fmap, model.schema.n_features).__getitem__ if fmap else model.schema.name
-    used = set(model.forest.nodes["feature"].tolist()) - {LEAF}
+    used = set(np.unique(model.forest.nodes["feature"]).tolist()) - {LEAF}
     return {feature: name(feature) for feature in used}
 
 
@@ -125,16 +127,26 @@ def _describe(forest: Forest) -> _Nodes:
 def _depth_first(forest: Forest) -> tuple[np.ndarray, list[int]]:
     """The nodes in a dump's order, and their depths. No recursion: a tree may be very deep."""
     roots = np.repeat(forest.starts[:-1], np.diff(forest.starts))
-    lefts = np.where(forest.nodes["feature"] == LEAF, 0, roots + forest.nodes["left"]).tolist()
-    order, depths = [], []
-    pending = [(root, 0) for root in reversed(forest.starts[:-1].tolist())]
-    while pending:
-        index, depth = pending.pop()
-        order.append(index)
-        depths.append(depth)
-        if left := lefts[index]:
-            pending += (left + 1, depth + 1), (left, depth + 1)
-    return np.array(order, np.int64), depths
+    lefts = np.where(forest.nodes["feature"] == LEAF, 0, roots + forest.nodes["left"])
+    order, depths, pending = np.empty((3, len(lefts)), np.int64)
+    _visit(forest.starts, lefts, order, depths, pending)
+    return order, depths[order].tolist()
+
+
+@kernel
+def _visit(starts: Ints, lefts: Ints, order: Ints, depths: Ints, pending: Ints) -> None:
+    for tree in range(len(starts) - 1):
+        root = starts[tree]
+        pending[root], depths[root] = root, 0
+        top = root  # each tree has its own stretch of `pending` for a stack
+        for position in range(root, starts[tree + 1]):
+            index = pending[top]
+            order[position] = index
+            left = lefts[index]
+            if left > 0:
+                depths[left] = depths[left + 1] = depths[index] + 1
+                pending[top], pending[top + 1] = left + 1, left
+            top += 1 if left > 0 else -1
 
 
 def _rows(*columns: np.ndarray | list[Any]) -> Iterator[tuple[Any, ...]]:

@@ -8,6 +8,7 @@ import numpy as np
 from xgb_numba.booster.files.fields import (
     MAX_ENTRIES,
     MAX_OUTPUTS,
+    Rows,
     Runs,
     get,
     get_array,
@@ -56,34 +57,28 @@ def read_columns(booster: dict[str, Any], n_outputs: int) -> Columns:
     if name not in ("gbtree", "dart"):
         raise ValueError(f"Cannot load a model of booster {name!r}: only trees are supported.")
     model = get(get(booster, "gbtree", dict, booster), "model", dict)
-    stored = get_list(model, "trees", dict)
+    runs, widths = _read_trees(model, n_outputs)
+    n_trees = len(widths)
     settings = get(model, "gbtree_model_param", dict)
-    require(get_count(settings, "num_trees", MAX_ENTRIES) == len(stored), "'num_trees' is wrong")
-    # XGBoost places a tree by its id, not by its position.
-    stored = sorted(stored, key=lambda tree: get(tree, "id", int))
-    require([tree["id"] for tree in stored] == list(range(len(stored))), "tree ids are wrong")
+    require(get_count(settings, "num_trees", MAX_ENTRIES) == n_trees, "'num_trees' is wrong")
 
     outputs = get_array(model, "tree_info", np.int64)
-    require(len(outputs) == len(stored), "'tree_info' must have an entry for each tree")
+    require(len(outputs) == n_trees, "'tree_info' must have an entry for each tree")
     scales = get_array(
         booster if "weight_drop" in booster else model, "weight_drop", np.float32, []
     )
-    require(len(scales) in (0, len(stored)), "'weight_drop' must have an entry for each tree")
-    scales = scales if len(scales) else np.ones(len(stored))
+    require(len(scales) in (0, n_trees), "'weight_drop' must have an entry for each tree")
+    scales = scales if len(scales) else np.ones(n_trees)
 
-    groups = [_scalar_trees(tree, n_outputs) for tree in stored]
-    widths = np.array([len(group) for group in groups], np.int64)
     first_of_group = offsets(widths)
-    trees = [tree for group in groups for tree in group]
     per_round = n_parallel_trees(model) * (1 if (widths > 1).any() else n_outputs)
-    runs = _join(trees)
     return Columns(
         arrays={name: each.values for name, each in runs.items()},
         node_starts=runs["left_children"].starts,
         set_starts=runs["categories_nodes"].starts,
         category_starts=runs["categories"].starts,
-        outputs=np.repeat(outputs - first_of_group[:-1], widths) + np.arange(len(trees)),
-        round_starts=first_of_group[_round_starts(model, len(stored), per_round)],
+        outputs=np.repeat(outputs - first_of_group[:-1], widths) + np.arange(widths.sum()),
+        round_starts=first_of_group[_round_starts(model, n_trees, per_round)],
         scales=np.repeat(scales, widths).astype(np.float32),
     )
 
@@ -100,9 +95,33 @@ def _round_starts(model: dict[str, Any], n_trees: int, per_round: int) -> np.nda
     return starts
 
 
-def _join(trees: list[dict[str, Any]], width: int = 1) -> dict[str, Runs]:
+def _read_trees(model: dict[str, Any], n_outputs: int) -> tuple[dict[str, Runs], np.ndarray]:
+    """The arrays of all trees, and how many trees each stored one has become."""
+    rows = model.get("trees")
+    if isinstance(rows, Rows) and _are_scalar_and_in_order(rows):
+        return _join(rows), np.ones(rows.n_rows, np.int64)
+    stored = rows.objects() if isinstance(rows, Rows) else get_list(model, "trees", dict)
+    # XGBoost places a tree by its id, not by its position.
+    stored = sorted(stored, key=lambda tree: get(tree, "id", int))
+    require([tree["id"] for tree in stored] == list(range(len(stored))), "tree ids are wrong")
+    groups = [_scalar_trees(tree, n_outputs) for tree in stored]
+    widths = np.array([len(group) for group in groups], np.int64)
+    return _join([tree for group in groups for tree in group]), widths
+
+
+def _are_scalar_and_in_order(trees: Rows) -> bool:
+    settings = get(trees.columns, "tree_param", Rows).columns
+    widths = get(settings, "size_leaf_vector", list, [])
+    return get(trees.columns, "id", list) == list(range(trees.n_rows)) and {*widths} <= {"0", "1"}
+
+
+def _join(trees: Rows | list[dict[str, Any]], width: int = 1) -> dict[str, Runs]:
     """The arrays of trees with `width` values in each leaf, with their lengths checked."""
-    sizes = [get_count(tree["tree_param"], "num_nodes", MAX_ENTRIES) for tree in trees]
+    if isinstance(trees, Rows):
+        texts = get(trees.columns["tree_param"].columns, "num_nodes", list)
+    else:
+        texts = [get(tree["tree_param"], "num_nodes", str) for tree in trees]
+    sizes = [get_count({"num_nodes": text}, "num_nodes", MAX_ENTRIES) for text in texts]
     starts = offsets(sizes)
     runs = {name: get_runs(trees, name, dtype) for name, dtype in _ARRAYS.items()}
     for name in ("left_children", "categories_nodes", "categories"):

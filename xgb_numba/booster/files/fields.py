@@ -1,6 +1,7 @@
 """Checked access to a parsed model file, which may hold anything."""
 
 import struct
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +17,6 @@ _STRUCT_CODES = {"uint8": "B", "int32": "i", "int64": "q", "float32": "f", "floa
 _PACKING = {np.dtype(name): code for name, code in _STRUCT_CODES.items()}
 
 
-# A typed array of UBJSON as it is read: the type and the bytes, which cost less than an ndarray.
-Packed = tuple[np.dtype, Any]
-
-
 class Runs(NamedTuple):
     """An array for each tree, end to end."""
 
@@ -28,11 +25,22 @@ class Runs(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A list of objects with the same keys, which is quicker to write a key at a time."""
+    """A list of objects with the same keys, held by key. Both encodings write one as a list."""
 
     n_rows: int
     # For each key: `Runs`, `Rows`, a list with each object's value, or a string that all share.
     columns: dict[str, Any]
+
+    def objects(self) -> list[dict[str, Any]]:
+        cells = map(self._cells, self.columns.values())
+        return [dict(zip(self.columns, row, strict=True)) for row in zip(*cells, strict=True)]
+
+    def _cells(self, column: Any) -> list[Any]:
+        if isinstance(column, Runs):
+            return [column.values[start:stop] for start, stop in pairwise(column.starts.tolist())]
+        if isinstance(column, Rows):
+            return column.objects()
+        return column if isinstance(column, list) else [column] * self.n_rows
 
 
 def invalid(reason: str) -> ValueError:
@@ -70,9 +78,7 @@ def get_count(block: dict[str, Any], name: str, limit: int, default: Any = _REQU
 
 def get_array(block: dict[str, Any], name: str, dtype: Any, default: Any = _REQUIRED) -> np.ndarray:
     """A list of numbers, in `dtype` or in a type that converts to it without loss."""
-    values = get(block, name, (tuple, np.ndarray, list), default)
-    if isinstance(values, tuple):
-        values = np.frombuffer(values[1], values[0])
+    values = get(block, name, (np.ndarray, list), default)
     if isinstance(values, np.ndarray):
         if np.can_cast(values.dtype, dtype):
             return values
@@ -85,14 +91,13 @@ def get_array(block: dict[str, Any], name: str, dtype: Any, default: Any = _REQU
     return np.frombuffer(packed, dtype)
 
 
-def get_runs(blocks: list[dict[str, Any]], name: str, dtype: Any) -> Runs:
+def get_runs(blocks: Rows | list[dict[str, Any]], name: str, dtype: Any) -> Runs:
     """The list of numbers that each block has under a name. An absent one is empty."""
-    stored: list[Any] = [block.get(name) for block in blocks]
-    if set(map(type, stored)) == {tuple}:
-        types, parts = zip(*stored, strict=True)
-        if types.count(types[0]) == len(types):
-            values = get_array({name: (types[0], b"".join(parts))}, name, dtype)
-            return Runs(values.astype(dtype), offsets(list(map(len, parts))) // types[0].itemsize)
+    if isinstance(blocks, Rows):
+        runs = get(blocks.columns, name, Runs, None)
+        if runs is None:
+            return Runs(np.empty(0, dtype), np.zeros(blocks.n_rows + 1, np.int64))
+        return Runs(get_array({name: runs.values}, name, dtype).astype(dtype), runs.starts)
     arrays = [get_array(block, name, dtype, []) for block in blocks]
     values = np.concatenate([np.empty(0, dtype), *arrays], dtype=dtype)
     return Runs(values, offsets(list(map(len, arrays))))

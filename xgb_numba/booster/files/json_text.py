@@ -1,7 +1,6 @@
 """JSON as XGBoost uses it, which has the bare words NaN and Infinity."""
 
 import json
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,26 +18,20 @@ def dumps(document: dict[str, Any]) -> bytes:
 
 
 def _objects(rows: Rows) -> list[dict[str, Any]]:
-    columns = [_cells(column, rows.n_rows) for column in rows.columns.values()]
-    return [dict(zip(rows.columns, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def _cells(column: Any, n_rows: int) -> list[Any]:
-    if isinstance(column, Rows):
-        return _objects(column)
-    if not isinstance(column, Runs):
-        return column if isinstance(column, list) else [column] * n_rows
-    runs = [column.values[start:stop] for start, stop in pairwise(column.starts.tolist())]
-    if column.values.dtype != np.float32 or _prints_exactly(column.values):
-        return runs
-    return [
-        run if _prints_exactly(run) else orjson.Fragment(json.dumps(run.tolist())) for run in runs
-    ]
+    objects = rows.objects()
+    for key, column in rows.columns.items():
+        if isinstance(column, Runs) and not _prints_exactly(column.values):
+            for each in objects:
+                if not _prints_exactly(each[key]):
+                    each[key] = orjson.Fragment(json.dumps(each[key].tolist()))
+    return objects
 
 
 def _prints_exactly(values: np.ndarray) -> bool:
     """orjson would write an infinity as null."""
-    return not (np.isinf(values).any() or (np.abs(values) == _MISREAD).any())
+    return values.dtype != np.float32 or not (
+        np.isinf(values).any() or (np.abs(values) == _MISREAD).any()
+    )
 
 
 def loads(text: bytes | bytearray) -> Any:
