@@ -94,11 +94,12 @@ def test_bundled_features(weighted):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_sparse_columns(method):
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_sparse_columns(method, one_hot):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(400, 40)).round(1) * (rng.random((400, 40)) < 0.06)
+    X = (1.0 if one_hot else rng.normal(size=(400, 40)).round(1)) * (rng.random((400, 40)) < 0.06)
     y = X @ rng.normal(size=40) + 0.1 * rng.normal(size=len(X))
-    X[rng.random(X.shape) < 0.005] = np.nan
+    X[:, ::9][rng.random((400, 5)) < 0.02] = np.nan
     assert (storage_of(X)["storage"] == layout.SPARSE).sum() >= 32
     h = rng.uniform(0.5, 2, len(y))
     check_tree(grow(sparse.csr_array(X), y, h, tree_method=method, max_depth=4), X, y, h, 4)

@@ -42,7 +42,8 @@ def main() -> None:
     for guess, truth in zip(predicted[:10], y_test[:10], strict=True):
         print(f"{guess:9.1f} {truth:9.1f}")
     print(
-        f"\nOne tree has an MSE of {one_tree_mse:.1f}: boosting cuts it by {1 - mse / one_tree_mse:.0%}."
+        f"\nOne tree has an MSE of {one_tree_mse:.1f}: "
+        f"boosting cuts it by {1 - mse / one_tree_mse:.0%}."
     )
 
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.booster.importance import IMPORTANCE_TYPES
 from xgb_numba.data.layout import MAX_BIN
 from xgb_numba.objectives.losses import LOSSES, loss_of
 from xgb_numba.objectives.metrics import metric_parameter
 
 MAX_LEAVES = 2**23
+IMPORTANCE_TYPES = ("weight", "gain", "cover", "total_gain", "total_cover")
 _INT_MAX = 2**31 - 1
 
 Check = Callable[[str, Any], Any]

@@ -27,11 +27,12 @@ def precompile(**params: Any) -> None:
         types.append(["c", "c", *["q"] * (_FEATURES - 2)])
     weights = [None, rng.uniform(1, 2, _ROWS)]
     for dtype, kinds, weight in itertools.product((np.float32, np.float64), types, weights):
-        model = XGBRegressor(**params | {"n_estimators": 4, "feature_types": kinds})
+        model = XGBRegressor(**params).set_params(n_estimators=4, feature_types=kinds)
         for table in (sparse.csr_array(X.astype(dtype)), X.astype(dtype)):
             model.fit(table, y, weight, eval_set=[(table[:99], y[:99])], verbose=False)
             for n_rows in (1, _ROWS):
                 model.predict(table[:n_rows])
         for n_rows in (1, 99):
             model.get_booster().predict(table[:n_rows], pred_contribs=True)
+        model.get_booster().get_dump()
         model.load_model(model.get_booster().save_raw())

@@ -3,9 +3,8 @@
 import numpy as np
 
 from xgb_numba.booster.model import Model
+from xgb_numba.parameters import IMPORTANCE_TYPES
 from xgb_numba.tree.nodes import LEAF
-
-IMPORTANCE_TYPES = ("weight", "gain", "cover", "total_gain", "total_cover")
 
 
 def feature_scores(model: Model, importance_type: str) -> dict[str, float]:

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from xgb_numba.data.layout import NARROW, PRESORTED, SPARSE, WIDE, Layout
-from xgb_numba.data.locate import locate
+from xgb_numba.data.locate import GRID, SCRATCH_WORDS, grid_size, lay_grid, locate, locate_all
 from xgb_numba.data.sketch import column_groups
 from xgb_numba.data.table import Table
-from xgb_numba.runtime.buffers import CACHE_LINE, aligned_zeros
+from xgb_numba.runtime.buffers import CACHE_LINE, Floats, Ints, Records, aligned_zeros
+from xgb_numba.runtime.compile import kernel
 from xgb_numba.runtime.team import Team
 
 
@@ -62,32 +63,54 @@ def bin_table(table: Table, layout: Layout, team: Team) -> Bins:
     return bins
 
 
+@kernel
+def _locate_entries(
+    values: Floats,
+    starts: Ints,
+    features: Records,
+    cuts: Floats,
+    grids: Records,
+    words: Ints,
+    cells: Ints,
+) -> None:
+    """The cell of each entry of a CSC matrix. `grids` has one for each of its columns."""
+    for column in range(len(grids)):
+        feature, own = features[column], cells[starts[column] : starts[column + 1]]
+        lay_grid(cuts[feature.start + 1 : feature.start + feature.n_bins], grids[column], words)
+        locate_all(values[starts[column] :], 1, grids[column], words, feature.n_bins, own, words)
+        for entry in range(len(own)):
+            own[entry] += feature.start + 1
+
+
 def _bin_entries(table: Table, layout: Layout, team: Team) -> Any:
-    chosen = layout.stored_as(SPARSE)
-    sizes = np.zeros(len(layout.features) + 1, np.int64)
-    rows, cells = [np.empty(0, np.int32)], [np.empty(0, np.uint32)]
-    for feature, (stored_rows, values) in zip(
-        chosen.tolist(), _stored(table, chosen, team), strict=True
-    ):
-        start, n_bins = layout.features[feature].item()[:2]
-        codes = locate(values, layout.edges(feature), n_bins, np.empty(len(values), np.uint32))
-        rows.append(stored_rows.astype(np.int32, copy=False))
-        cells.append(codes + np.uint32(start + 1))
-        sizes[feature + 1] = len(values)
-    parts = (np.concatenate(cells), np.concatenate(rows), np.cumsum(sizes))
-    return sparse.csc_array(parts, shape=(table.n_rows, len(layout.features)))
+    chosen, shape = layout.stored_as(SPARSE), (table.n_rows, len(layout.features))
+    sizes = np.zeros(shape[1] + 1, np.int64)
+    if not len(chosen):
+        return sparse.csc_array((np.empty(0, np.uint32), sizes[:0], sizes), shape=shape)
+    stored, features = _stored(table, chosen, team), layout.features[chosen]
+    sizes[chosen + 1] = np.diff(stored.indptr)
+    grids, cells = np.zeros(len(chosen), GRID), np.empty(stored.nnz, np.uint32)
+    grids["start"] = SCRATCH_WORDS
+    grids["n_cells"], n_words = grid_size(features["n_bins"] - 1, sizes[chosen + 1])
+    words = np.empty(SCRATCH_WORDS + n_words.max(), np.int64)
+    _locate_entries(
+        stored.data, stored.indptr.astype(np.int64), features, layout.cuts, grids, words, cells
+    )
+    starts = np.cumsum(sizes, dtype=stored.indices.dtype)
+    return sparse.csc_array((cells, stored.indices, starts), shape=shape)
 
 
-def _stored(table: Table, features: np.ndarray, team: Team) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each feature, the rows that do not hold the table's fill, and their values."""
+def _stored(table: Table, features: np.ndarray, team: Team) -> Any:
+    """The values of these features that are not the table's fill, as a `csc_array`."""
     if table.is_sparse:
-        entries = table.entries()
-        spans = map(slice, entries.indptr[features], entries.indptr[features + 1])
-        return [(entries.indices[span], entries.data[span]) for span in spans]
+        return table.entries()[:, features]
 
-    def find_nonzeros(group: slice) -> list[tuple[np.ndarray, np.ndarray]]:
+    def find_nonzeros(group: slice) -> Any:
         columns = table.columns(features[group])
-        return [(rows := np.flatnonzero(column != 0), column[rows]) for column in columns]
+        found = np.flatnonzero(columns != 0)
+        starts = found.searchsorted(np.arange(len(columns) + 1) * table.n_rows)
+        return sparse.csc_array(
+            (columns.ravel()[found], found % table.n_rows, starts), shape=columns.T.shape
+        )
 
-    groups = team.map(find_nonzeros, column_groups(table, len(features), team))
-    return [column for group in groups for column in group]
+    return sparse.hstack(team.map(find_nonzeros, column_groups(table, len(features), team)), "csc")

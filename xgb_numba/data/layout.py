@@ -54,6 +54,7 @@ class Layout:
     features: np.ndarray  # FEATURE. The cells of sparse features come before all others.
     lows: np.ndarray  # by cell
     highs: np.ndarray
+    cuts: np.ndarray  # by cell: the threshold between its bin and the next
     columns: Sequence[Column]
     n_rows: int
     fill: float
@@ -65,12 +66,8 @@ class Layout:
 
     def edges(self, feature: int) -> np.ndarray:
         """A value's bin is the number of edges at or below it."""
-        if self.features["n_levels"][feature]:
-            return np.arange(1.0, self.features["n_bins"][feature])
-        column = self.columns[feature]
-        edges = np.empty(max(len(column.lows) - 1, 0))
-        find_edges(column.lows, column.highs, edges)
-        return edges
+        start, n_bins = self.features[feature].item()[:2]
+        return self.cuts[start + 1 : start + n_bins]
 
 
 def value_bins(max_bin: int, has_missing: bool) -> int:
@@ -119,14 +116,19 @@ def lay_out(
     order = np.argsort(features["storage"] != SPARSE, kind="stable")
     ends = np.cumsum(n_bins[order] + EXTRA_CELLS)
     features["start"][order] = ends - n_bins[order] - EXTRA_CELLS
-    lows, highs = np.zeros((2, ends[-1]))
+    lows, highs, cuts = np.zeros((3, ends[-1]))
     for start, column in zip(features["start"].tolist(), columns, strict=True):
         cells = slice(start + 1, start + 1 + len(column.lows))
         lows[cells], highs[cells] = column.lows, column.highs
-    layout = Layout(features, lows, highs, columns, n_rows, fill)
-    for feature in layout.stored_as(SPARSE).tolist():
-        common = n_bins[feature] if fill != 0 else layout.edges(feature).searchsorted(0, "right")
-        features["common_bin"][feature] = common
+    find_edges(lows, highs, cuts[:-1])
+    layout = Layout(features, lows, highs, cuts, columns, n_rows, fill)
+    for feature in schema.n_categories:
+        layout.edges(feature)[:] = np.arange(1, n_bins[feature])
+    # The common bin is that of the fill: missing, or else the number of edges at or below 0.
+    below = np.cumsum(cuts <= 0)
+    features["common_bin"] = (
+        n_bins if fill != 0 else below[features["start"] + n_bins - 1] - below[features["start"]]
+    )
     return layout
 
 

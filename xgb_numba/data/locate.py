@@ -30,9 +30,10 @@ GRID = np.dtype(
 )
 
 
-def grid_size(n_edges: Any, n_values: int) -> tuple[Any, Any]:
+def grid_size(n_edges: Any, n_values: Any) -> tuple[Any, Any]:
     """The cells and the words of a grid, for a number of edges or an array of them."""
-    n_cells = np.minimum(_CELLS_PER_EDGE * n_edges, n_values) // 2 * 2 + 4
+    wanted = _CELLS_PER_EDGE * n_edges
+    n_cells = (wanted + n_values - abs(wanted - n_values)) // 4 * 2 + 4  # the smaller, made even
     return n_cells, n_cells // 2 + 2 * n_edges + 3
 
 

@@ -181,13 +181,24 @@ def _summarise_sparse(
     table: Table, weights: np.ndarray | None, requests: list[Request]
 ) -> list[Summary]:
     """All of a column's absent entries count as one value that carries their weight."""
-    entries = table.entries()
+    entries, fill = table.entries(), np.array([table.fill], table.dtype)
     weights = np.ones(table.n_rows) if weights is None else weights
-    total, fill = weights.sum(), np.array([table.fill], table.dtype)
-    summaries = []
+    total, starts, summaries = weights.sum(), entries.indptr, []
     for request in requests:
-        stored = slice(entries.indptr[request.feature], entries.indptr[request.feature + 1])
-        held = weights[entries.indices[stored]]
-        values = np.concatenate([entries.data[stored], fill])
-        summaries.append(summarise(values, np.append(held, total - held.sum()), request, len(held)))
+        stored = slice(starts[request.feature], starts[request.feature + 1])
+        values, held = entries.data[stored], weights.take(entries.indices[stored])
+        weight = held.sum()
+        if table.fill == 0 and 0 < weight < total and request.within is None and _is_flag(values):
+            # A one-hot table has thousands of these, and they need no sorting.
+            both = np.array([0.0, values[0]])
+            summaries.append(
+                Summary(both, both, np.array([total - weight, weight]), 0, False, len(held))
+            )
+        else:
+            pair = np.concatenate([values, fill]), np.concatenate([held, [total - weight]])
+            summaries.append(summarise(*pair, request, len(held)))
     return summaries
+
+
+def _is_flag(values: np.ndarray) -> bool:
+    return values[0] > 0 and values[0] == values[-1] and np.count_nonzero(values != values[0]) == 0

@@ -17,7 +17,7 @@ from numba.core import types
 
 from xgb_numba.runtime.cache import KernelCache
 from xgb_numba.runtime.helpers import register_helper
-from xgb_numba.runtime.structs import Struct, type_of
+from xgb_numba.runtime.structs import Struct, kind_of, type_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -58,11 +58,13 @@ class kernel(Generic[P, R]):
 
     def specialised(self, *args: Any) -> Callable[P, R]:
         """The machine code for arguments like these. Calling it checks no types."""
-        key = tuple(map(type_of, args))
-        if key not in self.compiled:
-            result = _compile(self.function, key, nogil=True, no_cfunc_wrapper=True)
-            self.compiled.setdefault(key, result)
-        return self.compiled[key].entry_point
+        key = tuple(map(kind_of, args))
+        if (result := self.compiled.get(key)) is None:
+            result = _compile(
+                self.function, tuple(map(type_of, args)), nogil=True, no_cfunc_wrapper=True
+            )
+            result = self.compiled.setdefault(key, result)
+        return result.entry_point
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.specialised(*args)(*args, **kwargs)
@@ -75,10 +77,10 @@ class task:
 
     def address(self, state: Struct) -> int:
         """Where the machine code for `state` starts, as a C function."""
-        key = state.numba_type
+        key = state.numba_type.name
         if key not in self.compiled:
             result = _compile(
-                self.function, (key, types.int64, types.int64), no_cpython_wrapper=True
+                self.function, (state.numba_type, types.int64, types.int64), no_cpython_wrapper=True
             )
             start = result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
             self.compiled.setdefault(key, (start, result))

@@ -9,11 +9,10 @@ A struct reaches a kernel as one address. That is what lets any thread run any t
 it keeps a call from Python near a microsecond however many arrays are involved.
 """
 
-import functools
 import hashlib
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, TypeVar, cast, dataclass_transform
+from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 from llvmlite import ir
@@ -23,7 +22,7 @@ from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 
-from xgb_numba.runtime.buffers import BufferType, make_buffer, read_int_attribute
+from xgb_numba.runtime.buffers import BufferType, address_of, make_buffer, read_int_attribute
 
 T = TypeVar("T")
 Const = Annotated[T, "const"]
@@ -40,21 +39,25 @@ class StructType(types.Type):
         super().__init__(f"{name}_{hashlib.sha256(repr(fields).encode()).hexdigest()[:12]}")
 
 
-@functools.cache
-def _buffer_type(dtype: np.dtype) -> BufferType:
-    return BufferType(from_dtype(dtype))
-
-
-def type_of(value: Any) -> Any:
-    """The type that a kernel sees for an array, a struct or a number."""
-    if isinstance(value, Struct):
-        return value.numba_type
+def kind_of(value: Any) -> Any:
+    """Stands for the type of an array, a struct or a number, and is far quicker to hash."""
     if isinstance(value, np.ndarray):
         flags = value.flags
         if not (flags.forc and flags.aligned):
             raise TypeError("kernels take contiguous, aligned arrays")
-        return _buffer_type(value.dtype)
-    return types.float64 if isinstance(value, float | np.floating) else types.int64
+        return value.dtype
+    if isinstance(value, Struct):
+        return value.numba_type.name
+    return "float" if isinstance(value, (float, np.floating)) else "int"
+
+
+def type_of(value: Any) -> Any:
+    """The type that a kernel sees."""
+    if isinstance(value, np.ndarray):
+        return BufferType(from_dtype(value.dtype))
+    if isinstance(value, Struct):
+        return value.numba_type
+    return types.float64 if kind_of(value) == "float" else types.int64
 
 
 class _Number:
@@ -77,59 +80,70 @@ class _Reference:
         self.word, self.name = word, name
 
     def __set__(self, owner: Any, value: Any) -> None:
-        if type_of(value) != owner.numba_type.fields[self.name]:
+        if kind_of(value) != kind_of(owner.__dict__[self.name]):
             raise TypeError(f"field {self.name} cannot change its type")
+        self.write(owner, value)
+
+    def write(self, owner: Any, value: Any) -> None:
         owner.__dict__[self.name] = value
         if isinstance(value, Struct):
             owner._ints[self.word] = value.address
         else:
-            owner._ints[self.word] = value.ctypes.data
+            owner._ints[self.word] = address_of(value)
             owner._ints[self.word + 1] = value.size
-
-
-@functools.cache
-def _struct_type(struct: Any, members: tuple[Any, ...]) -> StructType:
-    return StructType(struct.__name__, dict(zip(struct._hints, members, strict=True)))
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Struct:
     _hints: ClassVar[dict[str, Any]]
     _defaults: ClassVar[dict[str, Any]]
+    _references: ClassVar[list[_Reference]]
+    _constants: ClassVar[list[str]]
+    _types: ClassVar[dict[tuple[Any, ...], StructType]]
 
     def __init_subclass__(cls) -> None:
-        cls._hints = dict(cls.__annotations__)
+        cls._hints, cls._references, cls._constants, cls._types = (
+            dict(cls.__annotations__),
+            [],
+            [],
+            {},
+        )
         cls._defaults = {name: vars(cls)[name] for name in cls._hints if name in vars(cls)}
         for position, (name, hint) in enumerate(cls._hints.items()):
             word = position * _WORDS_PER_FIELD
             if hint in _SCALARS:
                 setattr(cls, name, _Number(word, "_floats" if hint is float else "_ints"))
-            elif typing.get_origin(hint) is not Annotated:
-                setattr(cls, name, _Reference(word, name))
+            elif typing.get_origin(hint) is Annotated:
+                cls._constants.append(name)
+            else:
+                cls._references.append(_Reference(word, name))
+                setattr(cls, name, cls._references[-1])
 
     def __init__(self, **fields: Any) -> None:
         fields = self._defaults | fields
         if fields.keys() != self._hints.keys():
             raise TypeError(f"wrong fields: {fields.keys() ^ self._hints.keys()}")
-        members = tuple(_member(hint, fields[name]) for name, hint in self._hints.items())
-        self.numba_type = _struct_type(cast(Any, type(self)), members)
-        memory = np.zeros(len(members) * _WORDS_PER_FIELD, np.int64)
-        self.address = memory.ctypes.data
+        self.numba_type = self._type_for(fields)
+        memory = np.zeros(len(fields) * _WORDS_PER_FIELD, np.int64)
+        self.address = address_of(memory)
         self._ints, self._floats = memory.data, memory.view(np.float64).data
+        for reference in self._references:
+            reference.write(self, fields.pop(reference.name))
         self.update(fields)
+
+    def _type_for(self, fields: dict[str, Any]) -> StructType:
+        constants = {name: int(fields[name]) for name in self._constants}
+        key = (*constants.values(), *[kind_of(fields[each.name]) for each in self._references])
+        if key not in self._types:
+            members = {
+                n: _SCALARS.get(hint) or type_of(fields[n]) for n, hint in self._hints.items()
+            }
+            self._types[key] = StructType(type(self).__name__, members | constants)
+        return self._types[key]
 
     def update(self, fields: Mapping[str, Any]) -> None:
         for name, value in fields.items():
             setattr(self, name, value)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **{n: getattr(self, n) for n in self._hints}), ()
-
-
-def _member(hint: Any, value: Any) -> Any:
-    if hint in _SCALARS:
-        return _SCALARS[hint]
-    return int(value) if typing.get_origin(hint) is Annotated else type_of(value)
 
 
 register_model(StructType)(models.OpaqueModel)

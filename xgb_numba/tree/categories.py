@@ -12,14 +12,8 @@ from xgb_numba.runtime.compile import helper, inline, reordering_sums, task
 from xgb_numba.runtime.intrinsics import atomic_add, select
 from xgb_numba.runtime.maths import ordered_bits, sort
 from xgb_numba.runtime.structs import Struct
-from xgb_numba.tree.search import (
-    Search,
-    candidate_of,
-    cells_of,
-    offer_prefixes,
-    open_block,
-    prefix_sums,
-)
+from xgb_numba.tree.numeric import band_of, cells_of, prefix_sums
+from xgb_numba.tree.search import Search, candidate_of, offer_prefixes, open_block
 from xgb_numba.tree.state import NONE, best_candidate, may_use
 from xgb_numba.tree.sums import decode
 
@@ -122,7 +116,7 @@ def _root_keys(job: CategorySearch, feature: int) -> Ints:
 def _search_feature(job: CategorySearch, seat: int, feature: int, best: Any, scratch: Ints) -> None:
     search, growth = job.search, job.search.growth
     node, n_levels = growth.nodes[growth.pairs[seat]], growth.features[feature].n_levels
-    cells = cells_of(search, node, feature)
+    cells = cells_of(search, node.slot, feature, feature)
     sums = cells[: len(cells) - search.lanes]
     present, prefixes = sums[len(sums) - search.lanes :], scratch[job.most_cells :]
     n_present, bound = _survey(search, node, cells)
@@ -155,13 +149,16 @@ def _search_feature(job: CategorySearch, seat: int, feature: int, best: Any, scr
 def search_categories(job: CategorySearch, index: int, thread: int) -> None:
     search, growth, n_blocks = job.search, job.search.growth, len(job.search.block_starts) - 1
     scratch = job.scratch[thread * 3 * job.most_cells :]
-    seats, features = open_block(search, index // n_blocks, index % n_blocks)
-    for member in range(len(features)):
-        feature = features[member]
+    seats, bands = open_block(search, index // n_blocks, index % n_blocks)
+    for band in bands:
+        feature = search.members[band]
         if not growth.arrangement.used[feature]:
             continue
         for seat in seats:
-            sums, column = prefix_sums(search, seat, feature), growth.features[feature]
+            sums, column = (
+                prefix_sums(search, seat, band_of(search, band)),
+                growth.features[feature],
+            )
             if growth.pairs[seat] == 0 and column.n_levels > FREE_LEVELS:
                 keys = job.root_keys[column.start + 1 :]
                 job.root_keys[column.start] = len(
@@ -190,7 +187,7 @@ def _write_set(job: CategorySearch, node: Any, split: Any, words: Ints) -> None:
         for position in range(len(keys)):
             _place(words, keys[position] & _CODE, position >= split.n_left)
         return
-    sums = cells_of(search, node, split.feature)
+    sums = cells_of(search, node.slot, split.feature, split.feature)
     for code in range(n_codes):
         if _sums_of(sums, code, search.lanes)[1] != 0:
             key = _key(search, node, sums, code)

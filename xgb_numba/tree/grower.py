@@ -6,10 +6,11 @@ finish_tree  ->  [shards: add leaves]
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from xgb_numba.data.layout import PRESORTED, Layout
+from xgb_numba.data.layout import EXTRA_CELLS, PRESORTED, SPARSE, Layout
 from xgb_numba.tree.arrangement import Arrangement, arrange
 from xgb_numba.tree.categories import CategorySearch, search_categories, write_sets
 from xgb_numba.tree.features import NodeFeatures, allow_features
@@ -17,18 +18,21 @@ from xgb_numba.tree.finish import finish_tree
 from xgb_numba.tree.gain import Penalties
 from xgb_numba.tree.growth import choose_splits, read_tallies, start_tree
 from xgb_numba.tree.nodes import NODE, Tree
+from xgb_numba.tree.numeric import search_numeric
 from xgb_numba.tree.orders import PER_PAIR, Step
 from xgb_numba.tree.presorted import RUN_ROWS, SCAN_WORDS, SortedSearch, search_presorted
 from xgb_numba.tree.rows import Rows
 from xgb_numba.tree.rules import Room, Rules
-from xgb_numba.tree.search import Search, search_numeric
+from xgb_numba.tree.search import Search
 from xgb_numba.tree.state import GROWING, SPLIT, Growth
 from xgb_numba.tree.sums import Encoding, Units
 
 # A smaller block is not worth a task, as each has its own best split to search in full. A larger
 # one has left the cache by the time that a sibling subtracts it.
 _BLOCK_CELLS = (3072, 8192)
-_FEATURE_CELLS = 32  # what taking up a feature costs, in cells
+_BAND_CELLS = 128
+_BAND_COST = 32  # of taking one up, in cells
+_NO_STARTS = np.zeros(1, np.int64)
 _MAX_BLOCKS = 256
 _ROWS_PER_SHARED_CELL = 8  # a part's histogram must be cleared and added, so it needs this many
 
@@ -36,28 +40,24 @@ _ROWS_PER_SHARED_CELL = 8  # a part's histogram must be cleared and added, so it
 class Grower:
     def __init__(self, layout: Layout, rules: Rules, room: Room, threads: int) -> None:
         self.layout, self.rules, self.room, self.threads = layout, rules, room, threads
-        features = layout.features
-        is_sorted, is_category = features["storage"] == PRESORTED, features["n_levels"] > 0
-        # Numeric features come first, as the categorical search prunes by their result.
-        kinds = [np.flatnonzero(k) for k in (~is_sorted & ~is_category, is_sorted, is_category)]
-        blocks = [_cut_into_blocks(features["n_bins"][members], threads) for members in kinds]
-        firsts = np.cumsum([0, *(len(starts) - 1 for starts in blocks)]).tolist()
+        cuts = [_divide(layout.features, members, threads) for members in _kinds(layout.features)]
         self.orders = room.make_orders()
-        self.growth = self._make_growth(n_blocks=firsts[-1])
+        self.growth = self._make_growth(n_blocks=sum(len(cut["block_starts"]) - 1 for cut in cuts))
         limited = rules.reg_alpha or rules.max_delta_step or rules.monotone.any()
-        self._numeric, self._sorted, self._categorical = (
-            Search(
+        searches: list[Search] = []
+        for cut in cuts:
+            most_bands = len(cut["band_starts"]) + 8  # and a cache line between threads
+            search = Search(
                 growth=self.growth,
-                members=members,
-                block_starts=starts,
-                first_block=first,
-                ceilings=np.empty(threads * (len(members) + 8)),
-                most_members=len(members) + 8,
+                first_block=sum(map(_n_blocks, searches)),
+                ceilings=np.empty(threads * most_bands),
+                most_bands=most_bands,
                 lanes=room.lanes,
                 is_free=not limited and rules.min_child_samples == 1,
+                **cut,
             )
-            for members, starts, first in zip(kinds, blocks, firsts[:-1], strict=True)
-        )
+            searches.append(search)
+        self._numeric, self._sorted, self._categorical = searches
         self._units: Units | None = None
         self.start = [Step(start_tree, self.growth)]
         self.finish = [Step(finish_tree, self.growth)]
@@ -176,11 +176,34 @@ def _n_blocks(search: Search) -> int:
     return len(search.block_starts) - 1
 
 
-def _cut_into_blocks(n_bins: np.ndarray, threads: int) -> np.ndarray:
-    """Where each block of features starts, and the end. Blocks are about equal in work."""
-    ends = np.cumsum(n_bins + _FEATURE_CELLS)
-    if not len(ends):
-        return np.zeros(1, np.int64)
-    fewest, most = (-(-int(ends[-1]) // cells) for cells in _BLOCK_CELLS[::-1])
+def _kinds(features: np.ndarray) -> list[np.ndarray]:
+    """The features of each search. Numeric come first: the categorical prunes by their result."""
+    is_sorted, is_category = features["storage"] == PRESORTED, features["n_levels"] > 0
+    numeric = np.flatnonzero(~is_sorted & ~is_category)
+    return [
+        numeric[features["start"][numeric].argsort()],
+        is_sorted.nonzero()[0],
+        is_category.nonzero()[0],
+    ]
+
+
+def _divide(features: np.ndarray, members: np.ndarray, threads: int) -> dict[str, Any]:
+    """Cuts a search's features into bands, and those into blocks of about equal work."""
+    if not len(members):
+        return {"members": members, "band_starts": _NO_STARTS, "block_starts": _NO_STARTS}
+    own = {
+        name: features[name][members]
+        for name in ("start", "n_bins", "n_codes", "n_levels", "storage")
+    }
+    sizes = own["n_bins"] + EXTRA_CELLS
+    joins = (own["storage"] == SPARSE) & (own["n_codes"] == own["n_bins"]) & (own["n_levels"] == 0)
+    continues = joins[1:] & joins[:-1] & (own["start"][1:] == (own["start"] + sizes)[:-1])
+    continues &= own["start"][1:] // _BAND_CELLS == own["start"][:-1] // _BAND_CELLS
+    bands = np.concatenate([[True], ~continues, [True]]).nonzero()[0]
+    ends = np.cumsum(np.add.reduceat(sizes, bands[:-1]) + _BAND_COST)
+    most, fewest = (-(-int(ends[-1]) // cells) for cells in _BLOCK_CELLS)
     count = min(-(-fewest // threads) * threads, most, _MAX_BLOCKS)
-    return np.unique(np.searchsorted(ends, np.arange(count + 1) * ends[-1] // count, "right"))
+    blocks = sorted(
+        set(ends.searchsorted(np.arange(count + 1) * ends[-1] // count, "right").tolist())
+    )
+    return {"members": members, "band_starts": bands, "block_starts": np.array(blocks)}

@@ -15,7 +15,7 @@ from xgb_numba.data.bins import Bins
 from xgb_numba.data.layout import SPARSE
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import reinterpret
+from xgb_numba.runtime.intrinsics import reinterpret, select
 from xgb_numba.runtime.sieve import sieve
 from xgb_numba.runtime.structs import Struct
 from xgb_numba.tree.nodes import LEAF, in_set
@@ -106,23 +106,36 @@ def _mark_dense(codes: Ints, rows: Ints, route: Any, sets: Ints, n_bins: int, si
 
 
 @helper
+def _catch_up(ascending: Ints, position: int, row: int) -> int:
+    """The first position from here on that holds `row` or more, or the end."""
+    stride = 1
+    while position + stride <= len(ascending) and ascending[position + stride - 1] < row:
+        position, stride = position + stride, 2 * stride
+    while stride > 1:
+        stride >>= 1
+        probe = min(position + stride, len(ascending)) - 1
+        position = select(ascending[probe] < row, probe + 1, position)
+    return position
+
+
+@helper
 def _mark_sparse(columns: Columns, rows: Ints, route: Any, sets: Ints, sides: Bytes) -> None:
-    """Walks the node's rows and the column's entries together; both are in ascending order."""
-    feature = columns.features[route.feature]
-    entry, stop = columns.entry_starts[route.feature], columns.entry_starts[route.feature + 1]
-    entry_rows = columns.entry_rows
+    """The node's rows and the column's entries both ascend, so each can skip ahead to the other."""
+    feature, first = columns.features[route.feature], columns.entry_starts[route.feature]
+    entry_rows = columns.entry_rows[first : columns.entry_starts[route.feature + 1]]
     common = _bin_goes_right(route, sets, feature.n_bins, feature.common_bin)
     for position in range(len(rows)):
-        row = rows[position]
-        while entry < stop and entry_rows[entry] < row:
-            stride = 1
-            while entry + 2 * stride < stop and entry_rows[entry + 2 * stride] < row:
-                stride *= 2
-            entry += stride
-        sides[row] = common
-        if entry < stop and entry_rows[entry] == row:
-            code = columns.entry_cells[entry] - feature.start - 1
-            sides[row] = _bin_goes_right(route, sets, feature.n_bins, code)
+        sides[rows[position]] = common
+    position, entry = 0, 0
+    while position < len(rows):
+        entry = _catch_up(entry_rows, entry, rows[position])
+        if entry == len(entry_rows):
+            break
+        position = _catch_up(rows, position, entry_rows[entry])
+        if position < len(rows) and rows[position] == entry_rows[entry]:
+            code = columns.entry_cells[first + entry] - feature.start - 1
+            sides[rows[position]] = _bin_goes_right(route, sets, feature.n_bins, code)
+            position += 1
 
 
 @task

@@ -168,15 +168,15 @@ def search_presorted(job: SortedSearch, index: int, thread: int) -> None:
     search, growth, n_rows = job.search, job.search.growth, len(job.partition.order)
     # Tasks are numbered block by block, so that a column tends to stay with one thread.
     block, pair = index // growth.orders.n_pairs, index % growth.orders.n_pairs
-    seats, features = open_block(search, pair, block)
+    seats, bands = open_block(search, pair, block)
     parent = growth.nodes[growth.pairs[2 * pair]].parent
     spans = (
         _span(job.partition, growth.pairs[seats.start]),
         _span(job.partition, growth.pairs[seats.stop - 1]),
     )
     start, stop = min(spans[0][0], spans[1][0]), max(spans[0][1], spans[1][1])
-    for member in range(len(features)):
-        feature, column = features[member], (search.block_starts[block] + member) * n_rows
+    for band in bands:
+        feature, column = search.members[band], band * n_rows
         if not growth.arrangement.used[feature]:
             continue
         rows = job.presorted[column:] if parent < 0 else job.rows[column:]

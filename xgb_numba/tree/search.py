@@ -6,14 +6,13 @@ Numeric, categorical and presorted features differ only in how they come by the 
 import math
 from typing import Any
 
-from xgb_numba.data.layout import EXTRA_CELLS, SPARSE
 from xgb_numba.runtime.buffers import Floats, Ints
-from xgb_numba.runtime.compile import helper, inline, task
+from xgb_numba.runtime.compile import helper, inline
 from xgb_numba.runtime.intrinsics import bits_of, float_from_bits, select
 from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.tree.gain import free_scores, leaf_weight, score
 from xgb_numba.tree.screen import Screen, ceiling, screen_for
-from xgb_numba.tree.state import NONE, Growth, may_use
+from xgb_numba.tree.state import NONE, Growth
 from xgb_numba.tree.sums import count_of, decode
 
 # A gain's low bits make way for its position, so that one integer maximum finds both. Gains that
@@ -28,10 +27,11 @@ _ROUNDING = 2.0**-46
 class Search(Struct):
     growth: Growth
     members: Ints  # the features that this search covers
-    block_starts: Ints  # cuts them into tasks
+    band_starts: Ints  # cuts them into bands, which are mostly one feature
+    block_starts: Ints  # cuts the bands into tasks
     first_block: int  # among the growth's blocks
-    ceilings: Floats  # (threads, most_members)
-    most_members: int
+    ceilings: Floats  # (threads, most_bands)
+    most_bands: int
     lanes: Const[int]
     is_free: Const[bool]  # of α, bounds on weights and a least count of rows
 
@@ -122,58 +122,15 @@ def offer_prefixes(
     return True
 
 
-@inline
-def cells_of(search: Search, node: Any, feature: int) -> Ints:
-    growth = search.growth
-    start = node.slot * growth.orders.slot_words + growth.arrangement.cells[feature] * search.lanes
-    n_words = (growth.features[feature].n_bins + EXTRA_CELLS) * search.lanes
-    return growth.orders.histograms[start : start + n_words]
-
-
 @helper
-def prefix_sums(search: Search, seat: int, feature: int) -> Ints:
-    """Finishes a node's histogram of one feature, and turns it into running sums in place.
-
-    Returns them up to the last bin. The second of a pair must come after the first.
-    """
-    growth, lanes = search.growth, search.lanes
-    node, column = growth.nodes[growth.pairs[seat]], growth.features[feature]
-    cells = cells_of(search, node, feature)
-    if node.build == NONE:
-        # The slot holds the parent's running sums, and a difference of those is one too.
-        sibling = cells_of(search, growth.nodes[growth.pairs[seat - 1]], feature)
-        for word in range(len(cells)):
-            cells[word] -= sibling[word]
-        return cells[: len(cells) - lanes]
-
-    build = growth.orders.builds[node.build]
-    for slot in range(build.spare, build.spare + build.n_parts - 1):
-        start = slot * growth.orders.slot_words + growth.arrangement.cells[feature] * lanes
-        part = growth.orders.histograms[start:]
-        for word in range(len(cells)):
-            cells[word] += part[word]
-    first, second = 0, 0
-    for cell in range(len(cells) // lanes):
-        first, second = first + cells[cell * lanes], second + cells[cell * lanes + lanes - 1]
-        cells[cell * lanes], cells[cell * lanes + lanes - 1] = first, second
-    if column.storage == SPARSE:
-        first, second = node.first - first, node.second - second
-        for cell in range(column.common_bin + 1, len(cells) // lanes):
-            cells[cell * lanes] += first
-            if lanes == 2:
-                cells[cell * lanes + 1] += second
-    return cells[: len(cells) - lanes]
-
-
-@helper
-def open_block(search: Search, pair: int, block: int) -> tuple[range, Ints]:
-    """Resets a task's candidates. Returns its seats and its features."""
+def open_block(search: Search, pair: int, block: int) -> tuple[range, range]:
+    """Resets a task's candidates. Returns its seats and its bands."""
     growth = search.growth
     seats = range(2 * pair, 2 * pair + 1 + (growth.pairs[2 * pair + 1] != NONE))
     for seat in seats:
         best = candidate_of(search, seat, block)
         best.merit, best.feature = abs(growth.nodes[growth.pairs[seat]].score) * _ROUNDING, NONE
-    return seats, search.members[search.block_starts[block] : search.block_starts[block + 1]]
+    return seats, range(search.block_starts[block], search.block_starts[block + 1])
 
 
 @inline
@@ -189,41 +146,3 @@ def highest(ceilings: Floats) -> int:
         if most < ceilings[position] < math.inf:
             top, most = position, ceilings[position]
     return top
-
-
-@helper
-def _offer_feature(search: Search, seat: int, feature: int, best: Any) -> None:
-    growth, lanes = search.growth, search.lanes
-    cells = cells_of(search, growth.nodes[growth.pairs[seat]], feature)
-    last = len(cells) - 2 * lanes
-    won = offer_prefixes(search, seat, feature, cells[: last + lanes], cells[last:], 0.0, best)
-    if won and growth.is_exact:
-        # `exact` cuts midway to the next value that this node holds.
-        word = best.n_left * lanes + lanes - 1
-        while word < last and cells[word + lanes] == cells[word]:
-            word += lanes
-        best.next_bin = word // lanes
-
-
-@task
-def search_numeric(search: Search, index: int, thread: int) -> None:
-    """Screens every feature, then searches the most promising and any that might yet beat it."""
-    growth, lanes, n_blocks = search.growth, search.lanes, len(search.block_starts) - 1
-    seats, features = open_block(search, index // n_blocks, index % n_blocks)
-    ceilings = search.ceilings[thread * search.most_members :][: len(features)]
-    for seat in seats:
-        node, screen = growth.nodes[growth.pairs[seat]], screen_of(search, seat)
-        best = candidate_of(search, seat, index % n_blocks)
-        for member in range(len(features)):
-            ceilings[member] = -1.0
-            if growth.arrangement.used[features[member]]:
-                sums = prefix_sums(search, seat, features[member])
-                if may_use(growth, seat, features[member]):
-                    ceilings[member] = gain_ceiling(
-                        search, node, screen, sums, sums[len(sums) - lanes :]
-                    )
-        member = highest(ceilings)
-        for following in range(len(features) + 1):
-            if ceilings[member] >= best.merit:
-                _offer_feature(search, seat, features[member], best)
-            ceilings[member], member = -1.0, following
