@@ -39,7 +39,7 @@ def compare(data: tables.Data, depth: int, options: argparse.Namespace) -> dict[
             {n: partial(models[n].predict, rows[n][:size]) for n in (OURS, "xgboost")},
             repeats=7,
             budget=options.budget / 2,
-            calls=100 if size == 1 else max(20_000 // len(training.y), 1),
+            calls=100 if size == 1 else max(200_000 // len(training.y), 1),
         )
         for size in (_MAX_PREDICTED_ROWS, 1)
     )

@@ -13,6 +13,7 @@ from xgb_numba.booster.sweep_plan import plan_sweep
 from xgb_numba.booster.walk import (
     MISSING_KEY,
     WALKERS,
+    ZERO_KEY,
     Batch,
     Trees,
     Walk,
@@ -31,15 +32,16 @@ from xgb_numba.tree.nodes import Forest
 
 _NONE = np.empty(0, np.int32)
 _BLOCK_CELLS = 2**15  # whose keys fit in the L2 cache
-_MAX_BLOCK_ROWS = 512
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 64, 1024
 _CHUNK_CELLS = 2**20  # converted at a time, where a table cannot be read as it lies
 _CHUNK_WALKS = 2**27  # between chances for Ctrl-C
 _MIN_THREADED_WALKS = 2**16  # waking a thread takes about as long as these
-_PLAN_ROWS = 2500  # planning a sweep takes about as long as walking so many
+_PLAN_ROWS = 3000  # planning a sweep takes about as long as walking so many
 
 
 def _block_rows(n_features: int) -> int:
-    return min(max(_BLOCK_CELLS // n_features // BYTE_LANES, 1) * BYTE_LANES, _MAX_BLOCK_ROWS)
+    fitting = _BLOCK_CELLS // n_features // BYTE_LANES * BYTE_LANES
+    return min(max(fitting, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
 
 
 def batches(
@@ -54,7 +56,7 @@ def batches(
     n_keys = n_features * (1 if table.is_sparse else min(block_rows, table.n_rows + WALKERS))
     keys = np.empty(team.size * n_keys, np.int64)
     if table.is_sparse:
-        keys[:] = 0 if table.fill == 0 else MISSING_KEY
+        keys[:] = ZERO_KEY if table.fill == 0 else MISSING_KEY
     n_lanes = max(block_rows, n_trees) + 2 * WALKERS
     lanes = np.empty(team.size * n_lanes, np.int32)
     for start in range(0, table.n_rows, size):

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.walk import Batch, Trees, block_keys, descend
+from xgb_numba.booster.walk import Batch, Trees, descend, fill_tiles
 from xgb_numba.data.locate import SCRATCH_WORDS, lay_grid, locate_all
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, kernel, task
@@ -187,9 +187,12 @@ def sweep(job: Sweep, index: int, thread: int) -> None:
         job.block[thread * len(plan.columns) * size :],
         job.reached[thread * TREES_AT_ONCE * size :],
     )
-    at, keys = batch.lanes[thread * batch.lanes_per_thread :], batch.keys
-    if trees.max_depth > plan.n_levels:
-        keys = block_keys(batch, trees.n_features, first, count, thread)
+    at, tiles = (
+        batch.lanes[thread * batch.lanes_per_thread :],
+        batch.keys[thread * batch.keys_per_thread :],
+    )
+    walks_on = trees.max_depth > plan.n_levels
+    has_missing = walks_on and fill_tiles(batch, trees.n_features, first, count, tiles)
     for source in range(len(plan.sources) - 1):
         values = batch.values[
             first * batch.row_step + plan.sources[source].feature * batch.feature_step :
@@ -218,7 +221,7 @@ def sweep(job: Sweep, index: int, thread: int) -> None:
             exits, leaf_values = plan.exits[tree * EXITS :], trees.values
             for row in range(count):
                 at[row] = exits[reached[row]]
-            descend(trees, keys, trees.n_features, trees.depths[tree] - plan.n_levels, at, count)
+            descend(trees, tiles, has_missing, trees.depths[tree] - plan.n_levels, at, count)
             for row in range(count):
                 margins[row] += leaf_values[at[row]]
         tree += n_trees

@@ -19,7 +19,7 @@ from xgb_numba.booster.walk import Trees
 from xgb_numba.data.locate import GRID, grid_size
 from xgb_numba.tree.nodes import Forest
 
-_STEPS_PER_SOURCE = 2.5  # ranking a value takes as long as so many steps of a walk
+_STEPS_PER_SOURCE = 4.5  # ranking a value takes as long as so many steps of a walk
 _MAX_ANSWERS_PER_WORD = 64  # only sets of very uneven lengths would need more
 
 
@@ -43,9 +43,9 @@ def _choose_levels(forest: Forest, trees: Trees, nodes: np.ndarray, is_split: np
     for n_levels in (0, FORK_LEVELS, 2 * FORK_LEVELS):
         swept = nodes[:, : 2**n_levels][is_split[:, : 2**n_levels]]
         n_sources = len(np.unique(forest.nodes["feature"][swept]))
-        costs[n_levels] = (
-            _STEPS_PER_SOURCE * n_sources + np.maximum(trees.depths - n_levels, 0).sum()
-        )
+        n_steps = np.maximum(trees.depths - n_levels, 0).sum()
+        # A walk needs a key for every feature, each about as costly as a step.
+        costs[n_levels] = _STEPS_PER_SOURCE * n_sources + n_steps + trees.n_features * (n_steps > 0)
     return min(costs, key=costs.__getitem__)
 
 

@@ -10,32 +10,39 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.data.schema import Schema
-from xgb_numba.runtime.buffers import Floats, Ints, Records
+from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, kernel, task
-from xgb_numba.runtime.intrinsics import float_from_bits, select
-from xgb_numba.runtime.maths import ALL_BUT_SIGN, ordered_bits
+from xgb_numba.runtime.intrinsics import float_from_bits, reinterpret, select
+from xgb_numba.runtime.maths import ordered_bits
 from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.tree.nodes import LEAF, NODE, Forest, goes_right
 
 WALKERS = 8
 
-# The largest key. A split whose default is left adds 1 to keys, which wraps it to the smallest.
-MISSING_KEY = ALL_BUT_SIGN
+# Keys are unsigned. Missing is the largest, and a split whose default is left adds 1 to keys,
+# which wraps it to the smallest.
+MISSING_KEY = -1
+ZERO_KEY = -1 << 63
 
 # What a walk needs of a node. Positions count from the forest's start. A leaf sends every row
 # left, to itself.
 STEP = np.dtype(
     [
-        ("threshold", np.int64),  # its key, plus default_left
-        ("left", np.int32),
-        ("test", np.uint32),  # feature << 8 | is a set << 1 | default_left
+        ("highest_left", np.int64),  # a key
+        ("left", np.uint32),
+        ("column", np.uint32),  # the feature, times WALKERS
     ]
 )
+_DEFAULT_LEFT, _IS_SET = 1, 2
+
+# What the eight lanes are. Rows are plain where nothing is missing and there are no sets.
+_ROWS, _PLAIN_ROWS, _ONE_ROW = range(3)
 
 
 class Trees(Struct):
     steps: Records
-    values: Floats  # for each node
+    flags: Bytes  # for each node
+    values: Floats
     set_tests: Records  # where there are sets: the node table, with set_start from the forest's
     sets: Ints
     starts: Ints
@@ -46,9 +53,20 @@ class Trees(Struct):
     has_sets: Const[bool]
 
 
+@inline
+def _key(value: float) -> int:
+    return select(value == value, ordered_bits(value) ^ ZERO_KEY, MISSING_KEY)
+
+
 @kernel
 def _make_steps(
-    nodes: Records, starts: Ints, steps: Records, values: Floats, depths: Ints, levels: Ints
+    nodes: Records,
+    starts: Ints,
+    steps: Records,
+    flags: Bytes,
+    values: Floats,
+    depths: Ints,
+    levels: Ints,
 ) -> int:
     deepest = 0
     for tree in range(len(depths)):
@@ -56,11 +74,11 @@ def _make_steps(
         for index in range(starts[tree], starts[tree + 1]):
             node, step = nodes[index], steps[index]
             values[index], depths[tree] = node.value, max(depths[tree], levels[index])
-            step.threshold, step.left, step.test = MISSING_KEY, index, 1
+            step.highest_left, step.left, step.column, flags[index] = MISSING_KEY, index, 0, 0
             if node.feature != LEAF:
-                step.threshold = ordered_bits(node.threshold) + node.default_left
-                step.left = starts[tree] + node.left
-                step.test = node.feature << 8 | (node.set_words > 0) << 1 | node.default_left
+                step.highest_left = np.uint64(_key(node.threshold)) - np.uint64(1)
+                step.left, step.column = starts[tree] + node.left, node.feature * WALKERS
+                flags[index] = node.default_left * _DEFAULT_LEFT | (node.set_words > 0) * _IS_SET
                 levels[step.left], levels[step.left + 1] = levels[index] + 1, levels[index] + 1
         deepest = max(deepest, depths[tree])
     return deepest
@@ -70,13 +88,14 @@ def prepare(forest: Forest) -> dict[str, Any]:
     """The fields of `Trees` that come from the forest."""
     count, depths = len(forest.nodes), np.empty(forest.n_trees, np.int64)
     steps, values, levels = np.empty(count, STEP), np.empty(count), np.empty(count, np.int32)
-    set_tests = forest.nodes
+    flags, set_tests = np.empty(count, np.uint8), forest.nodes
     if len(forest.sets) and forest.n_trees > 1:
         set_tests = np.frombuffer(bytearray(set_tests.tobytes()), NODE)
         set_tests["set_start"] += np.repeat(forest.set_starts[:-1], np.diff(forest.starts))
     return {
-        "max_depth": _make_steps(forest.nodes, forest.starts, steps, values, depths, levels),
+        "max_depth": _make_steps(forest.nodes, forest.starts, steps, flags, values, depths, levels),
         "steps": steps,
+        "flags": flags,
         "values": values,
         "set_tests": set_tests,
         "sets": forest.sets,
@@ -116,67 +135,75 @@ class Walk(Struct):
     batch: Batch
 
 
-@inline
-def _key(value: float) -> int:
-    return select(value == value, ordered_bits(value), MISSING_KEY)
-
-
 @helper
-def block_keys(batch: Batch, n_features: int, first: int, count: int, thread: int) -> Ints:
-    """The keys of some dense rows, row after row."""
-    keys, values = (
-        batch.keys[thread * batch.keys_per_thread :],
-        batch.values[first * batch.row_step :],
-    )
-    if batch.feature_step == 1:
-        for cell in range(count * n_features):
-            keys[cell] = _key(values[cell])
-    else:
+def fill_tiles(batch: Batch, n_features: int, first: int, count: int, tiles: Ints) -> bool:
+    """Writes the keys of dense rows as (rows / 8, features, 8). Returns whether any is missing."""
+    has_missing, feature_step = False, batch.feature_step
+    for start in range(0, count, WALKERS):
+        # A last tile that is short of rows repeats the last.
+        rows, tile = batch.values[(first + start) * batch.row_step :], tiles[start * n_features :]
+        last, floats = (count - 1 - start) * batch.row_step, reinterpret(tile, np.float64)
         for feature in range(n_features):
-            column = values[feature * batch.feature_step :]
-            for row in range(count):
-                keys[row * n_features + feature] = _key(column[row])
-    return keys
+            for row in range(WALKERS):
+                floats[feature * WALKERS + row] = rows[
+                    feature * feature_step + min(row * batch.row_step, last)
+                ]
+        for cell in range(n_features * WALKERS):
+            has_missing |= floats[cell] != floats[cell]
+            tile[cell] = _key(floats[cell])
+    return has_missing
 
 
 @inline
-def _step(trees: Trees, node: int, keys: Ints) -> int:
-    """`goes_right`, for keys. Those of a category's code and of NaN have the bits of the float."""
+def _step(trees: Trees, node: int, keys: Ints, lane: int, mode: int) -> int:
+    """`goes_right`, for keys."""
     step = trees.steps[node]
-    key = keys[step.test >> 8]
-    if trees.has_sets and step.test & 2:
-        return step.left + goes_right(trees.set_tests[node], trees.sets, float_from_bits(key))
-    return step.left + (np.int64(np.uint64(key) + np.uint64(step.test & 1)) >= step.threshold)
+    key = keys[step.column // WALKERS] if mode == _ONE_ROW else keys[step.column + lane]
+    flags = 0 if mode == _PLAIN_ROWS else trees.flags[node]
+    if trees.has_sets and flags & _IS_SET:  # the key of a code or of NaN has its float's bits
+        value = float_from_bits(key ^ ZERO_KEY)
+        return np.int64(step.left) + goes_right(trees.set_tests[node], trees.sets, value)
+    wrap = np.uint64(flags & _DEFAULT_LEFT)
+    return np.int64(step.left) + (np.uint64(step.highest_left) + wrap < np.uint64(key) + wrap)
 
 
-@helper
-def descend(trees: Trees, keys: Ints, row_step: int, depth: int, at: Ints, count: int) -> None:
-    """Takes `count` lanes from their nodes to leaves. Each reads the next `row_step` keys.
-
-    `at` and `keys` have room up to a multiple of eight lanes.
-    """
+@inline
+def _descend(trees: Trees, keys: Ints, depth: int, at: Ints, count: int, mode: int) -> None:
+    """Takes `count` lanes from their nodes to leaves. `at` has room up to a multiple of eight."""
     for lane in range(count, (count + WALKERS - 1) & -WALKERS):
         at[lane] = len(trees.steps) - 1  # a leaf
     for lane in range(0, count, WALKERS):
-        own, row = at[lane:], keys[lane * row_step :]
+        own, tile = at[lane:], keys if mode == _ONE_ROW else keys[lane * trees.n_features :]
         a, b, c, d, e, f, g, h = own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
+        total = -1
         for level in range(depth):
-            before = a + b + c + d + e + f + g + h if level >= 8 else -1
-            a, b = _step(trees, a, row), _step(trees, b, row[row_step:])
-            c, d = _step(trees, c, row[2 * row_step :]), _step(trees, d, row[3 * row_step :])
-            e, f = _step(trees, e, row[4 * row_step :]), _step(trees, f, row[5 * row_step :])
-            g, h = _step(trees, g, row[6 * row_step :]), _step(trees, h, row[7 * row_step :])
-            # Most rows leave a deep tree early. Children come after parents, so none has moved.
-            if level >= 8 and a + b + c + d + e + f + g + h == before:
-                break
+            a, b = _step(trees, a, tile, 0, mode), _step(trees, b, tile, 1, mode)
+            c, d = _step(trees, c, tile, 2, mode), _step(trees, d, tile, 3, mode)
+            e, f = _step(trees, e, tile, 4, mode), _step(trees, f, tile, 5, mode)
+            g, h = _step(trees, g, tile, 6, mode), _step(trees, h, tile, 7, mode)
+            if level >= 8:
+                # Most rows leave a deep tree early. Children come after their parents, so if the
+                # sum is as it was, no lane has moved.
+                before, total = total, a + b + c + d + e + f + g + h
+                if total == before:
+                    break
         own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7] = a, b, c, d, e, f, g, h
+
+
+@helper
+def descend(trees: Trees, tiles: Ints, has_missing: bool, depth: int, at: Ints, count: int) -> None:
+    """Walks the rows of some tiles, each from its node in `at`."""
+    if has_missing | trees.has_sets:
+        _descend(trees, tiles, depth, at, count, _ROWS)
+    else:
+        _descend(trees, tiles, depth, at, count, _PLAIN_ROWS)
 
 
 @helper
 def _walk_row(trees: Trees, keys: Ints, at: Ints, margins: Floats, output_step: int) -> None:
     for tree in range(len(trees.outputs)):
         at[tree] = trees.starts[tree]
-    descend(trees, keys, 0, trees.max_depth, at, len(trees.outputs))
+    _descend(trees, keys, trees.max_depth, at, len(trees.outputs), _ONE_ROW)
     for tree in range(len(trees.outputs)):
         margins[trees.outputs[tree] * output_step] += trees.values[at[tree]]
 
@@ -192,13 +219,14 @@ def walk_one_row(trees: Trees, values: Floats, scratch: Ints, margins: Floats) -
 def walk_dense(job: Walk, index: int, thread: int) -> None:
     trees, batch, first = job.trees, job.batch, index * job.batch.block_rows
     count, n_trees = min(batch.block_rows, batch.n_rows - first), len(trees.outputs)
-    keys = block_keys(batch, trees.n_features, first, count, thread)
+    tiles = batch.keys[thread * batch.keys_per_thread :]
+    has_missing = fill_tiles(batch, trees.n_features, first, count, tiles)
     at, leaf_values = batch.lanes[thread * batch.lanes_per_thread :], trees.values
     for tree in range(n_trees):
         root = trees.starts[tree]
         for row in range(count):
             at[row] = root
-        descend(trees, keys, trees.n_features, trees.depths[tree], at, count)
+        descend(trees, tiles, has_missing, trees.depths[tree], at, count)
         margins = batch.margins[trees.outputs[tree] * batch.output_step + first :]
         for row in range(count):
             margins[row] += leaf_values[at[row]]

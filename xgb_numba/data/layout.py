@@ -60,9 +60,7 @@ class Layout:
     fill: float
 
     def stored_as(self, *storage: int) -> np.ndarray:
-        wanted = np.zeros(PRESORTED + 1, bool)
-        wanted[list(storage)] = True
-        return np.flatnonzero(wanted[self.features["storage"]])
+        return (sum(1 << kind for kind in storage) >> self.features["storage"] & 1).nonzero()[0]
 
     def edges(self, feature: int) -> np.ndarray:
         """A value's bin is the number of edges at or below it."""

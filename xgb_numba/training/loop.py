@@ -70,10 +70,13 @@ class Fit:
         )
         self.booster = Booster(model_file=model)
         self.booster.is_training = True
+        self._params: Mapping[str, Any] | None = None
 
     def advance(self) -> Scores:
-        rate = checked("learning_rate", self.booster.params.get("learning_rate"))
-        self.booster.add_round(self.trainer.boost(rate))
+        params = self.booster.params
+        if params is not self._params:  # a callback has set something
+            self._params, self._rate = params, checked("learning_rate", params.get("learning_rate"))
+        self.booster.add_round(self.trainer.boost(self._rate))
         return dict(zip(self.names, self.trainer.evaluate(), strict=True)) if self.names else {}
 
     def run(self, n_rounds: int, callbacks: Sequence[Any]) -> tuple[Booster, History]:

@@ -128,8 +128,9 @@ class Shard:
         self.rows = Rows(bins, self.values, part.pieces, plan.rules, team)
 
     def _total(self, function: task) -> np.ndarray:
-        self.team.run(function, self.job, len(self.job.totals))
-        return np.add.reduce(self.job.totals)
+        totals = self.job.totals
+        self.team.run(function, self.job, len(totals))
+        return totals[0].copy() if len(totals) == 1 else np.add.reduce(totals)
 
     def sum_scale_terms(self) -> np.ndarray:
         assert self.loss.scale is not None
@@ -176,8 +177,8 @@ class Shard:
     def recode(self, cell_map: np.ndarray) -> None:
         self.recoder.recode(cell_map)
 
-    def rearrange(self, fields: dict[str, Any]) -> None:
-        self.rows.rearrange(fields)
+    def rearrange(self, used: np.ndarray) -> None:
+        self.rows.rearrange(used)
 
     def add_to_evaluations(self, forest: Forest) -> None:
         trees = prepare(forest)

@@ -1,5 +1,6 @@
 """One round of boosting: gradients, then a tree for each output, then the metrics."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +18,6 @@ from xgb_numba.training.intercept import find_intercept
 from xgb_numba.training.shard import Gradients, Plan, Shard
 from xgb_numba.training.source import Source
 from xgb_numba.training.survey import find_layout, take_census
-from xgb_numba.tree.arrangement import arrange
 from xgb_numba.tree.features import sample_features
 from xgb_numba.tree.grower import Grower
 from xgb_numba.tree.nodes import Forest, Tree
@@ -25,7 +25,7 @@ from xgb_numba.tree.regroup import Regrouper, coarse_layout, fine_bin_count
 from xgb_numba.tree.rows import TreeStart
 from xgb_numba.tree.rules import plan_room
 from xgb_numba.tree.sampling import HESSIAN_SHARE
-from xgb_numba.tree.sums import Totals, Units, choose_units
+from xgb_numba.tree.sums import N_TOTALS, Totals, Units, choose_units
 
 _FIRST_NODE_LIMIT = 2**12
 _MAX_RATE_STEPS = 8
@@ -112,6 +112,8 @@ class Trainer:
         self.n_trees = self.plan.forest.n_trees
         self._grower: Grower | None = None
         self._node_limit = _FIRST_NODE_LIMIT
+        self._used = np.ones(source.schema.n_features, np.uint8)
+        self._keys = np.empty(2 * len(self._used), np.int64)
 
     def boost(self, learning_rate: float) -> list[tuple[int, Tree]]:
         """The next round's trees, each with its output."""
@@ -119,7 +121,7 @@ class Trainer:
         sums = self._sum(Shard.differentiate, self._scales()).tolist()
         trees = []
         for output, row in enumerate(sums):
-            totals = Totals(*row[: len(Totals._fields)])
+            totals = Totals._make(row[:N_TOTALS])
             if not math.isfinite(totals.squares + totals.hessian):
                 raise ValueError(
                     f"The gradients or hessians are not finite after {self.n_trees} trees."
@@ -143,15 +145,12 @@ class Trainer:
         return results
 
     def _sum(self, method: Any, *args: Any) -> np.ndarray:
-        first, *others = self.shards.ask(method, *args)
-        return sum(others, first)
+        return functools.reduce(np.add, self.shards.ask(method, *args))
 
     def _scales(self) -> np.ndarray | None:
         if self.loss.scale is None or self.has_own_gradients:
             return None
-        sums = [
-            Totals(*row[: len(Totals._fields)]) for row in self._sum(Shard.sum_scale_terms).tolist()
-        ]
+        sums = [Totals._make(row[:N_TOTALS]) for row in self._sum(Shard.sum_scale_terms).tolist()]
         return np.array([coarsely(s.gradient / s.weight) ** self.loss.scale.power for s in sums])
 
     def _grower_for(self, lanes: int) -> Grower:
@@ -166,10 +165,8 @@ class Trainer:
 
     def _grow(self, output: int, totals: Totals, learning_rate: float) -> Tree:
         # Python's hash of a tuple of integers is the same in every process.
-        seed, rate = (
-            hash((self.settings["random_state"] % 2**61, self.n_trees)),
-            self.rules.subsample,
-        )
+        seed = hash((self.settings["random_state"] % 2**61, self.n_trees))
+        rate = self.rules.subsample
         if self.rules.by_gradient:
             rate, totals = self._rate_by_gradient(output, totals)
         units = choose_units(
@@ -192,13 +189,15 @@ class Trainer:
         self.shards.tell(Shard.start_tree, TreeStart(units, output, seed, rate))
         if self.regrouper is not None:
             self.shards.tell(Shard.recode, self.regrouper.regroup(self._sum(Shard.weigh_bins)))
-        if self.regrouper is not None or self.rules.colsample_bytree < 1:
-            weights = self.rules.feature_weights
-            used, scratch = np.ones(len(weights), np.uint8), np.empty(2 * len(weights), np.int64)
-            sample_features(used, self.rules.colsample_bytree, hash((seed, 2)), weights, scratch)
-            fields = arrange(self.layout, used.view(bool))
-            grower.growth.arrangement.update(fields)
-            self.shards.tell(Shard.rearrange, fields)
+        rate = self.rules.colsample_bytree
+        if rate < 1:
+            self._used.fill(1)
+            sample_features(
+                self._used, rate, hash((seed, 2)), self.rules.feature_weights, self._keys
+            )
+            grower.growth.arrangement.use(self._used)
+        if rate < 1 or self.regrouper is not None:  # either way the rows must be packed again
+            self.shards.tell(Shard.rearrange, self._used)
 
     def _rate_by_gradient(self, output: int, totals: Totals) -> tuple[float, Totals]:
         """The rate that keeps the wanted number of rows, and bounds on their rescaled sums."""

@@ -1,11 +1,10 @@
 """Where each feature that a tree may use lies in a histogram, and in the row-major bins."""
 
-from typing import Any
-
 import numpy as np
 
 from xgb_numba.data.layout import EXTRA_CELLS, NARROW, SPARSE, WIDE, Layout
-from xgb_numba.runtime.buffers import Bytes, Ints
+from xgb_numba.runtime.buffers import Bytes, Ints, Records
+from xgb_numba.runtime.compile import kernel
 from xgb_numba.runtime.structs import Struct
 
 # Channels lie a fixed distance apart, which the histogram loop folds into its addresses.
@@ -17,37 +16,64 @@ MIN_CHANNELS = 4  # that loop adds to so many without asking how many there are
 class Arrangement(Struct):
     """Sparse features keep their cells. Those of the others are packed anew for each tree."""
 
+    features: Records
+    by_channel: Ints  # all the features, in the order of their channels
     used: Bytes  # for each feature
     cells: Ints  # for each feature: its first cell
     narrow: Ints  # the narrow features in use, channel by channel
     channel_starts: Ints  # among those; and the end
     wide: Ints
-    first_channel_cell: int
-    n_cells: int
+    n_channels: int = 0
+    n_wide: int = 0
+    first_channel_cell: int = 0
+    n_cells: int = 0
+
+    def use(self, used: np.ndarray | bool) -> None:
+        self.used[:] = used
+        _arrange(self)
 
 
-def arrange(layout: Layout, used: np.ndarray) -> dict[str, Any]:
-    """The fields of an `Arrangement` of the features that are `used`."""
+def arrange(layout: Layout, used: np.ndarray | bool = True) -> Arrangement:
     features = layout.features
-    storage, sizes = features["storage"], features["n_bins"] + EXTRA_CELLS
-    narrow, wide = ((used & (storage == kind)).nonzero()[0] for kind in (NARROW, WIDE))
-    channels = features["channel"][narrow]
-    narrow, counts = narrow[channels.argsort(kind="stable")], np.bincount(channels)
-    counts = counts[counts > 0]
-    first = int(sizes[storage == SPARSE].sum())
-    end = first + CHANNEL_CELLS * max(len(counts), MIN_CHANNELS if len(counts) else 0)
-    cells = features["start"].copy()
-    cells[narrow] = (first + CHANNEL_CELLS * np.arange(len(counts))).repeat(counts)
+    cells, narrow, channel_starts, wide = np.zeros((4, len(features) + 1), np.int64)
+    arrangement = Arrangement(
+        features=features,
+        by_channel=features["channel"].argsort(kind="stable"),
+        used=np.empty(len(features), np.uint8),
+        cells=cells,
+        narrow=narrow,
+        channel_starts=channel_starts,
+        wide=wide,
+    )
+    arrangement.use(used)
+    return arrangement
+
+
+@kernel
+def _arrange(out: Arrangement) -> None:
+    n_narrow, n_channels, n_wide, end, channel = 0, 0, 0, 0, -1
+    for position in range(len(out.features)):
+        index = out.by_channel[position]
+        feature = out.features[index]
+        if feature.storage == SPARSE:
+            out.cells[index], end = feature.start, end + feature.n_bins + EXTRA_CELLS
+        elif out.used[index] & (feature.storage == WIDE):
+            out.wide[n_wide], n_wide = index, n_wide + 1
+        elif out.used[index] & (feature.storage == NARROW):
+            n_channels, channel = n_channels + (feature.channel != channel), feature.channel
+            out.narrow[n_narrow], n_narrow = index, n_narrow + 1
+            out.channel_starts[n_channels] = n_narrow
+    out.n_channels, out.n_wide, out.first_channel_cell = n_channels, n_wide, end
+    end += CHANNEL_CELLS * max(n_channels, MIN_CHANNELS * (n_channels > 0))
     # A feature alone in its channel has the channel's cells. Others need their own.
-    apart = np.concatenate([narrow[(counts > 1).repeat(counts)], wide])
-    ends = end + sizes[apart].cumsum()
-    cells[apart] = ends - sizes[apart]
-    return {
-        "used": used.view(np.uint8),
-        "cells": cells,
-        "narrow": narrow,
-        "channel_starts": np.concatenate([[0], counts.cumsum()]),
-        "wide": wide,
-        "first_channel_cell": first,
-        "n_cells": int(ends.max(initial=end)),
-    }
+    for channel in range(n_channels + 1):
+        members = out.wide[:n_wide]
+        if channel < n_channels:
+            members = out.narrow[out.channel_starts[channel] : out.channel_starts[channel + 1]]
+        if (channel < n_channels) & (len(members) == 1):
+            out.cells[members[0]] = out.first_channel_cell + CHANNEL_CELLS * channel
+            continue
+        for member in range(len(members)):
+            out.cells[members[member]] = end
+            end += out.features[members[member]].n_bins + EXTRA_CELLS
+    out.n_cells = end

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.data.layout import EXTRA_CELLS, PRESORTED, SPARSE, Layout
-from xgb_numba.tree.arrangement import Arrangement, arrange
+from xgb_numba.tree.arrangement import arrange
 from xgb_numba.tree.categories import CategorySearch, search_categories, write_sets
 from xgb_numba.tree.features import NodeFeatures, allow_features
 from xgb_numba.tree.finish import finish_tree
@@ -78,7 +78,7 @@ class Grower:
         return [*steps, Step(choose_splits, self.growth)]
 
     def set_units(self, units: Units) -> None:
-        if units != self._units:
+        if units is not self._units:
             self._units = units
             self.growth.encoding.update(units._asdict())
 
@@ -100,7 +100,7 @@ class Grower:
             lows=layout.lows,
             highs=layout.highs,
             monotone=rules.monotone,
-            arrangement=Arrangement(**arrange(layout, np.ones(n_features, bool))),
+            arrangement=arrange(layout),
             encoding=Encoding(),
             penalties=Penalties(
                 reg_lambda=rules.reg_lambda,

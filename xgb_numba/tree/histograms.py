@@ -73,7 +73,7 @@ def _add_column(bins: Ints, codes: Ints, rows: Ints, words: Ints, lanes: int) ->
 def build_wide(builder: Builder, index: int, thread: int) -> None:
     lanes, wide, columns = builder.lanes, builder.arrangement.wide, builder.columns
     node, unit, first_slice, stop_slice, histogram = assignment(builder, index, builder.n_wide)
-    if node < 0 or unit >= len(wide):
+    if node < 0 or unit >= builder.arrangement.n_wide:
         return
     feature, codes = columns.features[wide[unit]], columns.codes[columns.starts[wide[unit]] :]
     cells = histogram[builder.arrangement.cells[wide[unit]] * lanes :]

@@ -39,7 +39,7 @@ def panel_stride(n_words: int, panel: int) -> int:
 @inline
 def _first_channel(builder: Builder, word: int) -> int:
     """Words are full, except that the last takes from the one before if it would be too short."""
-    n_channels = len(builder.arrangement.channel_starts) - 1
+    n_channels = builder.arrangement.n_channels
     first = word * CHANNELS_PER_WORD
     return n_channels if first >= n_channels else min(first, max(n_channels - MIN_CHANNELS, 0))
 
@@ -71,7 +71,7 @@ def _join_word(builder: Builder, word: int, start: int, joined: Ints) -> None:
 def pack_rows(builder: Builder, slice_index: int, thread: int) -> None:
     """Fills `packed` from the columns of the narrow features in use."""
     starts, n_rows = builder.partition.slice_starts, len(builder.partition.order)
-    n_words = word_count(len(builder.arrangement.channel_starts) - 1)
+    n_words = word_count(builder.arrangement.n_channels)
     for start in range(starts[slice_index], starts[slice_index + 1], _PACK_ROWS):
         count = min(_PACK_ROWS, starts[slice_index + 1] - start)
         joined = builder.gathered[thread * GATHERED_WORDS :][:count]
@@ -131,7 +131,7 @@ def _add_rows(
     builder: Builder, panel: int, cells: Ints, rows: Ints, count: int, stripes: Ints
 ) -> None:
     """`cells` start at the first channel of all."""
-    n_words, word = word_count(len(builder.arrangement.channel_starts) - 1), panel * WORDS_PER_PANEL
+    n_words, word = word_count(builder.arrangement.n_channels), panel * WORDS_PER_PANEL
     packed, stride = (
         builder.packed[word * len(builder.partition.order) :],
         panel_stride(n_words, panel),
@@ -187,7 +187,7 @@ def _sum_out(builder: Builder, members: Ints, joint: Ints, histogram: Ints) -> N
 @task
 def build_narrow(builder: Builder, index: int, thread: int) -> None:
     node, panel, first_slice, stop_slice, histogram = assignment(builder, index, builder.n_panels)
-    if node < 0 or len(builder.arrangement.narrow) == 0:
+    if node < 0 or builder.arrangement.n_channels == 0:
         return
     lanes, partition = builder.lanes, builder.partition
     cells = histogram[builder.arrangement.first_channel_cell * lanes :]

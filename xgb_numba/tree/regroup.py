@@ -92,6 +92,7 @@ class Regrouper:
 
     def __init__(self, fine: Layout, coarse: Layout, team: Team) -> None:
         self.fine, self.coarse, self.team = fine, coarse, team
+        self.has_sparse = len(fine.stored_as(SPARSE)) > 0
         # Until they are regrouped, bins map to themselves. Missing always maps to missing.
         cell_map = np.empty(len(fine.lows), np.uint32)
         for source, target in zip(fine.features, coarse.features, strict=True):
@@ -104,7 +105,7 @@ class Regrouper:
             fine=fine.features,
             fine_lows=fine.lows,
             fine_highs=fine.highs,
-            fine_cells=arrange(fine, changing)["cells"],
+            fine_cells=arrange(fine, changing).cells,
             hessians=np.empty(0, np.int64),
             coarse=coarse.features,
             lows=coarse.lows,
@@ -120,7 +121,8 @@ class Regrouper:
         """From the sum of the shards' `weigh_bins`, the map that their `recode` takes."""
         self.job.hessians = hessians
         self.team.run(_regroup, self.job, len(self.job.members))
-        _move_common_bins(self.fine, self.coarse, self.job.cell_map)
+        if self.has_sparse:
+            _move_common_bins(self.fine, self.coarse, self.job.cell_map)
         return self.job.cell_map
 
 
@@ -172,10 +174,11 @@ class Recoder:
     def __init__(self, fine: Bins, rows: Rows) -> None:
         self.fine, self.rows = fine, rows
         changing, columns = _changing(fine.layout, rows.bins.layout), Columns.of(fine)
-        slot_words = 2 * arrange(fine.layout, changing)["n_cells"]
+        slot_words = 2 * (arrange(fine.layout, changing).n_cells + 1)  # the last is for the total
         self.orders = Room(2, 1, 0, 1, slot_words, 1, 0, 1).make_orders()
         self.orders.builds["n_parts"], self.orders.n_builds = 1, 1
         self.builder = rows.make_builder(fine, columns, changing, self.orders)
+        self.steps = [step for step in building(self.builder) if step.n_tasks]
         self.job = Recoding(
             members=np.flatnonzero(changing & (fine.layout.features["storage"] != SPARSE)),
             fine=columns,
@@ -186,11 +189,11 @@ class Recoder:
 
     def weigh_bins(self) -> np.ndarray:
         """The encoded hessian of the sampled rows in each fine bin, and then in all."""
-        for step in building(self.builder):
-            if step.n_tasks:
-                self.rows.team.run(step.function, step.state, step.n_tasks)
-        words = np.append(self.orders.histograms[1::2], self.rows.orders.tallies[SECOND])
-        return words >> self.rows.sampler.encoding.count_bits
+        for step in self.steps:
+            self.rows.team.run(step.function, step.state, step.n_tasks)
+        hessians = self.orders.histograms[1::2]
+        hessians[-1] = self.rows.orders.tallies[SECOND]
+        return hessians >> self.rows.sampler.encoding.count_bits
 
     def recode(self, cell_map: np.ndarray) -> None:
         rows, self.job.cell_map = self.rows, cell_map

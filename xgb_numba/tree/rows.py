@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from xgb_numba.data.bins import Bins
 from xgb_numba.data.layout import EXTRA_CELLS, NARROW, PRESORTED, SPARSE
 from xgb_numba.runtime.buffers import aligned_zeros
 from xgb_numba.runtime.team import Team
-from xgb_numba.tree.arrangement import Arrangement, arrange
+from xgb_numba.tree.arrangement import arrange
 from xgb_numba.tree.histograms import Builder, build_sparse, build_wide
 from xgb_numba.tree.narrow import (
     GATHERED_WORDS,
@@ -21,7 +21,7 @@ from xgb_numba.tree.narrow import (
     panel_stride,
     word_count,
 )
-from xgb_numba.tree.orders import PER_BUILD, Orders, Step
+from xgb_numba.tree.orders import FIRST, PER_BUILD, SECOND, Orders, Step
 from xgb_numba.tree.partition import (
     RUNS_PER_SLICE,
     SPAN,
@@ -122,8 +122,7 @@ class Rows:
             by_gradient=self.rules.by_gradient,
             samples=self.has_idle_rows,
         )
-        used = np.ones(len(self.bins.layout.features), bool)
-        self.builder = self.make_builder(self.bins, self.columns, used, orders)
+        self.builder = self.make_builder(self.bins, self.columns, True, orders)
 
     def start_tree(self, start: TreeStart) -> None:
         sampler = self.sampler
@@ -132,7 +131,8 @@ class Rows:
             sampler.encoding.update(start.units._asdict())
         sampler.output, sampler.seed, sampler.rate = start.output, start.seed, start.rate
         self.router.output = start.output
-        self.orders.tallies[:2] = 0
+        tallies = self.orders.tallies
+        tallies[FIRST] = tallies[SECOND] = 0
         self.team.run(start_root, sampler, self.n_slices)
 
     def sum_chances(self, output: int, rate: float) -> np.ndarray:
@@ -142,8 +142,8 @@ class Rows:
         self.team.run(sum_chances, job, self.n_slices)
         return job.sums.sum(axis=0)
 
-    def rearrange(self, fields: dict[str, Any]) -> None:
-        self.builder.arrangement.update(fields)
+    def rearrange(self, used: np.ndarray | bool) -> None:
+        self.builder.arrangement.use(used)
         self.team.run(pack_rows, self.builder, self.n_slices)
 
     def route_and_build(self) -> list[Step]:
@@ -163,10 +163,10 @@ class Rows:
         return Step(mark_sides, self.router, 0 if is_plain else self.n_slices)
 
     def make_builder(
-        self, bins: Bins, columns: Columns, used: np.ndarray, orders: Orders
+        self, bins: Bins, columns: Columns, used: np.ndarray | bool, orders: Orders
     ) -> Builder:
-        arrangement = Arrangement(**arrange(bins.layout, used))
-        n_words = word_count(len(arrangement.channel_starts) - 1)
+        arrangement = arrange(bins.layout, used)
+        n_words = word_count(arrangement.n_channels)
         n_panels = -(-n_words // WORDS_PER_PANEL)
         row_words = sum(panel_stride(n_words, panel) for panel in range(n_panels))
         bounds, starts, cells = _sparse_panels(bins, self.team)
@@ -178,7 +178,7 @@ class Rows:
             words=self.sampler.words,
             packed=aligned_zeros(bins.n_rows * row_words, np.int64),
             n_panels=n_panels,
-            n_wide=len(arrangement.wide),
+            n_wide=arrangement.n_wide,
             gathered=aligned_zeros(self.team.size * GATHERED_WORDS, np.int64),
             sparse_bounds=bounds,
             sparse_starts=starts,

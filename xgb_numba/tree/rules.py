@@ -82,14 +82,14 @@ def plan_room(layout: Layout, rules: Rules, lanes: int, node_limit: int, threads
     max_nodes = min(2 * most_leaves, node_limit)
     most_codes = int(features["n_bins"][features["n_levels"] > 0].max(initial=0))
 
-    arrangement = arrange(layout, np.ones(len(features), bool))
-    slot_words = -(-max(arrangement["n_cells"] * lanes, 1) // 8) * 8
+    arrangement = arrange(layout)
+    slot_words = -(-max(arrangement.n_cells * lanes, 1) // 8) * 8
     n_entries = sum(layout.columns[feature].n_stored for feature in layout.stored_as(SPARSE))
     budget = HISTOGRAM_BYTES_PER_THREAD * max(threads, 2) + HISTOGRAM_BYTES_PER_ENTRY * n_entries
     affordable = budget // (8 * slot_words)
 
     # Threads share a node's features where there are enough to go round, and else its rows.
-    n_panels = len(arrangement["channel_starts"]) // (CHANNELS_PER_WORD * WORDS_PER_PANEL)
+    n_panels = arrangement.n_channels // (CHANNELS_PER_WORD * WORDS_PER_PANEL)
     max_parts = max(min(-(-threads // max(n_panels // 2, 1)), affordable // 16), 1)
     n_shared = min(affordable // (4 * max_parts), _MAX_SHARED_BUILDS)
     n_spare_slots = n_shared * (max_parts - 1)

@@ -11,13 +11,15 @@ One lane takes one addition and 8 bytes for each cell of a histogram. Units are 
 tree so that the sums over all rows just fill their words.
 """
 
+import functools
+from math import frexp
 from typing import Any, NamedTuple
 
 from xgb_numba.runtime.buffers import Ints
 from xgb_numba.runtime.compile import inline
 from xgb_numba.runtime.intrinsics import select, shift_right
 from xgb_numba.runtime.lanes import load_halves, to_float32
-from xgb_numba.runtime.maths import FLOAT_BITS, round_to_int, to_float, unit_for
+from xgb_numba.runtime.maths import FLOAT_BITS, round_to_int, to_float
 from xgb_numba.runtime.structs import Struct
 
 _WORD_BITS = 62  # leaves room for the sign, and for rounding
@@ -35,6 +37,9 @@ class Totals(NamedTuple):
     weight: float
     exponents: float  # of the gradients that are not zero; unweighted
     nonzero: float
+
+
+N_TOTALS = len(Totals._fields)
 
 
 class Encoding(Struct):
@@ -60,19 +65,27 @@ class Units(NamedTuple):
 
 
 def choose_units(totals: Totals, n_rows: int, unit_hessians: bool, needs_counts: bool) -> Units:
-    bits = max(n_rows.bit_length(), _LOW_BITS)
-    mask = (1 << bits) - 1
-    moments = unit_for(totals.squares, FLOAT_BITS), unit_for(totals.weight, FLOAT_BITS)
-    if unit_hessians and bits < 32:
-        # A few huge labels make the unit coarse. The geometric mean speaks for the other rows.
-        unit = unit_for(totals.gradient, _WORD_BITS - bits)
-        typical = 2.0 ** (totals.exponents / max(totals.nonzero, 1))
-        if typical >= unit * 2**_TYPICAL_BITS or bits == _LOW_BITS:
-            return Units(1, bits, mask, unit, 1.0, *moments)
+    gradient, hessian, squares, weight, exponents, nonzero = totals
+    sizes = frexp(gradient)[1], frexp(hessian)[1], frexp(squares)[1], frexp(weight)[1]
+    typical = exponents // nonzero if nonzero else 0
+    return _units(sizes, typical, n_rows.bit_length(), unit_hessians, needs_counts)
+
+
+@functools.lru_cache(256)  # they change only every few trees
+def _units(
+    sizes: tuple[int, ...], typical: float, row_bits: int, unit_hessians: bool, needs_counts: bool
+) -> Units:
+    """`sizes` and `typical` are exponents of two."""
+    gradient, hessian, *moments = (2.0 ** max(size - FLOAT_BITS, -1000) for size in sizes)
+    bits = max(row_bits, _LOW_BITS)
+    mask, coarser = (1 << bits) - 1, 2.0 ** (bits - _LOW_BITS)
+    # A few huge labels make the unit coarse. The geometric mean speaks for the other rows.
+    is_fine = 2.0**typical >= gradient * coarser * 2**_TYPICAL_BITS or bits == _LOW_BITS
+    if unit_hessians and is_fine and bits < 32:
+        return Units(1, bits, mask, gradient * coarser, 1.0, *moments)
     if bits > 24 and not needs_counts:  # counts would leave the hessians too few bits
-        bits, mask = _LOW_BITS, 0
-    units = unit_for(totals.gradient, FLOAT_BITS), unit_for(totals.hessian, _WORD_BITS - bits)
-    return Units(2, bits, mask, *units, *moments)
+        return Units(2, _LOW_BITS, 0, gradient, hessian, *moments)
+    return Units(2, bits, mask, gradient, hessian * coarser, *moments)
 
 
 @inline
