@@ -25,8 +25,7 @@ def compare(data: tables.Data, depth: int, options: argparse.Namespace) -> dict[
     models = {name: make(name, data.X, threads, depth, options.method) for name in names}
     rows = {name: prepared(name, training.X) for name in names}
     warm = make(OURS, data.X, threads, depth, options.method).set_params(n_estimators=2)
-    warm.fit(training.X[:50_000], training.y[:50_000]).predict(training.X[:50_000])
-    warm.predict(training.X[:1])
+    warm.fit(training.X[:300_000], training.y[:300_000])
 
     jobs = {name: partial(models[name].fit, rows[name], training.y) for name in names}
     fit = interleave(jobs, options.repeats, options.budget)
@@ -34,6 +33,8 @@ def compare(data: tables.Data, depth: int, options: argparse.Namespace) -> dict[
         name: np.sqrt(np.mean((model.predict(prepared(name, test.X)) - test.y) ** 2))
         for name, model in models.items()
     }
+    for size in (_MAX_PREDICTED_ROWS, _MAX_PREDICTED_ROWS, 1):  # compiles what this model needs
+        models[OURS].predict(rows[OURS][:size])
     batch, one = (
         interleave(
             {n: partial(models[n].predict, rows[n][:size]) for n in (OURS, "xgboost")},

@@ -6,9 +6,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from regression_cases import problem, weights, xgboost_3_4
 
 import xgb_numba
+from tests.regression_cases import problem, weights, xgboost_3_4
 from xgb_numba import Booster, DMatrix, XGBRegressor, train
 
 X, y = problem()

@@ -7,9 +7,9 @@ import threading
 
 import numpy as np
 import pytest
-from regression_cases import problem, xgboost_3_4
 
 import xgb_numba
+from tests.regression_cases import problem, xgboost_3_4
 from xgb_numba import Booster, XGBRegressor
 from xgb_numba.callback import (
     EarlyStopping,

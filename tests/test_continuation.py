@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from regression_cases import OBJECTIVES, problem
 
+from tests.regression_cases import OBJECTIVES, problem
 from xgb_numba import DMatrix, XGBRegressor, train
 
 X, y = problem()

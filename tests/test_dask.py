@@ -7,13 +7,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from dask_cases import assert_nothing_left, assert_same_trees, da, lazy, local_client, table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
 
 import xgb_numba as xgb
+from tests.dask_cases import assert_nothing_left, assert_same_trees, da, lazy, local_client, table
 from xgb_numba import XGBRegressor
 from xgb_numba import dask as dxgb
 from xgb_numba.dask import DaskXGBRegressor, relay, shards

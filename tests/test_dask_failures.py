@@ -7,8 +7,8 @@ import signal
 import numpy as np
 import pandas as pd
 import pytest
-from dask_cases import assert_nothing_left, assert_same_trees, da, lazy, local_client, table
 
+from tests.dask_cases import assert_nothing_left, assert_same_trees, da, lazy, local_client, table
 from xgb_numba import XGBRegressor
 from xgb_numba.dask import DaskXGBRegressor, DataLostError, cluster, relay, shards
 

@@ -6,7 +6,6 @@ import signal
 
 import numpy as np
 import pytest
-from regression_cases import problem
 from sklearn.base import clone
 from sklearn.ensemble import StackingRegressor
 from sklearn.exceptions import NotFittedError
@@ -17,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_html_repr, get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
+from tests.regression_cases import problem
 from xgb_numba import XGBModel, XGBRegressor, XGBRFRegressor
 
 X, y = problem()

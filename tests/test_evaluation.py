@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from regression_cases import OBJECTIVES, problem, weights, xgboost_3_4
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
+from tests.regression_cases import OBJECTIVES, problem, weights, xgboost_3_4
 from xgb_numba import XGBRegressor
 
 X, y = problem()

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from regression_cases import problem, weights, xgboost_3_4
 from scipy import sparse
 from sklearn.model_selection import KFold
 
 import xgb_numba
+from tests.regression_cases import problem, weights, xgboost_3_4
 from xgb_numba import DMatrix, QuantileDMatrix, XGBRegressor, cv, train
 from xgb_numba.training import shard, survey
 

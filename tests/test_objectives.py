@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from regression_cases import LEVELS, OBJECTIVES, problem, weights, xgboost_3_4
 from scipy import optimize, stats
 from sklearn.metrics import r2_score
 
+from tests.regression_cases import LEVELS, OBJECTIVES, problem, weights, xgboost_3_4
 from xgb_numba import XGBRegressor
 
 X, y = problem()

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from regression_cases import problem
 from sklearn.base import clone
 
 import xgb_numba
+from tests.regression_cases import problem
 from xgb_numba import XGBRegressor
 from xgb_numba.parameters import ALIASES, ESTIMATOR_PARAMETERS, INERT, PARAMETERS
 

@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 import pytest
-from explain_cases import build_model, floats
-from regression_cases import problem
 
+from tests.explain_cases import build_model, floats
+from tests.regression_cases import problem
 from xgb_numba import Booster, XGBRegressor
 from xgb_numba.data.schema import Schema
 from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from regression_cases import OBJECTIVES, problem, xgboost_3_4
 
+from tests.regression_cases import OBJECTIVES, problem, xgboost_3_4
 from xgb_numba import XGBRegressor
 
 CASES = OBJECTIVES | {

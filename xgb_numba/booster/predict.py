@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from xgb_numba.booster.sweep import TREES_AT_ONCE, Plan, Sweep, sweep
+from xgb_numba.booster.sweep import TREES_AT_ONCE, Plan, Sweep, sweep, sweep_and_walk
 from xgb_numba.booster.sweep_plan import plan_sweep
 from xgb_numba.booster.walk import (
     MISSING_KEY,
@@ -136,4 +136,8 @@ class Predictor:
         reached = aligned_zeros(team.size * TREES_AT_ONCE * plan.block_rows, np.int8)
         for batch in batches(table, self.forest.n_trees, margins, team):
             job = Sweep(plan=plan, batch=batch, block=block, scratch=scratch, reached=reached)
-            team.run(sweep, job, _n_blocks(batch))
+            team.run(
+                sweep_and_walk if self.trees.max_depth > plan.n_levels else sweep,
+                job,
+                _n_blocks(batch),
+            )

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.walk import Batch, Trees, descend, fill_tiles
+from xgb_numba.booster.walk import Batch, Trees, add_leaves, descend, fill_tiles
 from xgb_numba.data.locate import SCRATCH_WORDS, lay_grid, locate_all
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, kernel, task
@@ -149,8 +149,8 @@ def _fork(
 
 
 @helper
-def _sweep_tree(plan: Plan, tree: int, block: Bytes, reached: Bytes) -> None:
-    tests = plan.tests[tree * EXITS :]
+def _sweep_tree(plan: Plan, tree: int, block: Bytes, exits: Bytes, count: int) -> None:
+    tests, reached = plan.tests[tree * EXITS :], exits[: (count + BYTE_LANES - 1) & -BYTE_LANES]
     _fork(plan, tests, 1, block, 0, 8, reached)
     for fork in range(8):
         if tests[8 + fork].limit != HIGHEST:
@@ -158,14 +158,21 @@ def _sweep_tree(plan: Plan, tree: int, block: Bytes, reached: Bytes) -> None:
 
 
 @helper
-def _count_alike(plan: Plan, first: int) -> int:
-    """How many trees from this one end within the sweep, and add to the same output."""
-    trees, stop = plan.trees, first
-    while stop < min(first + TREES_AT_ONCE, len(trees.depths)):
-        if (trees.depths[stop] > plan.n_levels) | (trees.outputs[stop] != trees.outputs[first]):
-            break
-        stop += 1
-    return stop - first
+def _fill_block(job: Sweep, index: int, thread: int) -> tuple[Bytes, Bytes, int]:
+    """Returns the block's columns, room for the exits of some trees, and its number of rows."""
+    plan, batch, size = job.plan, job.batch, job.batch.block_rows
+    count, block = (
+        min(size, batch.n_rows - index * size),
+        job.block[thread * len(plan.columns) * size :],
+    )
+    ranks, scratch = (
+        batch.lanes[thread * batch.lanes_per_thread :][:count],
+        job.scratch[thread * SCRATCH_WORDS :],
+    )
+    for source in range(len(plan.sources) - 1):
+        first = index * size * batch.row_step + plan.sources[source].feature * batch.feature_step
+        _fill_columns(plan, source, batch.values[first:], batch.row_step, ranks, block, scratch)
+    return block, job.reached[thread * TREES_AT_ONCE * size :], count
 
 
 @inline
@@ -181,47 +188,36 @@ def _add_exits(
 
 @task
 def sweep(job: Sweep, index: int, thread: int) -> None:
-    plan, batch, trees, size = job.plan, job.batch, job.plan.trees, job.batch.block_rows
-    first, count = index * size, min(size, batch.n_rows - index * size)
-    block, reached = (
-        job.block[thread * len(plan.columns) * size :],
-        job.reached[thread * TREES_AT_ONCE * size :],
-    )
+    """For forests that end within the swept levels."""
+    plan, batch, size, outputs = job.plan, job.batch, job.batch.block_rows, job.plan.trees.outputs
+    block, reached, count = _fill_block(job, index, thread)
+    for first in range(0, len(outputs), TREES_AT_ONCE):
+        trees, n_alike = range(first, min(first + TREES_AT_ONCE, len(outputs))), 0
+        for tree in trees:
+            _sweep_tree(plan, tree, block, reached[(tree - first) * size :], count)
+            n_alike += outputs[tree] == outputs[first]
+        for tree in trees:
+            margins = batch.margins[outputs[tree] * batch.output_step + index * size :][:count]
+            values, own = plan.exit_values[tree * EXITS :], reached[(tree - first) * size :]
+            if n_alike == TREES_AT_ONCE:
+                _add_exits(values, own, size, TREES_AT_ONCE, margins)
+                break
+            _add_exits(values, own, size, 1, margins)
+
+
+@task
+def sweep_and_walk(job: Sweep, index: int, thread: int) -> None:
+    plan, batch, trees, first = job.plan, job.batch, job.plan.trees, index * job.batch.block_rows
+    block, reached, count = _fill_block(job, index, thread)
     at, tiles = (
         batch.lanes[thread * batch.lanes_per_thread :],
         batch.keys[thread * batch.keys_per_thread :],
     )
-    walks_on = trees.max_depth > plan.n_levels
-    has_missing = walks_on and fill_tiles(batch, trees.n_features, first, count, tiles)
-    for source in range(len(plan.sources) - 1):
-        values = batch.values[
-            first * batch.row_step + plan.sources[source].feature * batch.feature_step :
-        ]
-        _fill_columns(
-            plan,
-            source,
-            values,
-            batch.row_step,
-            at[:count],
-            block,
-            job.scratch[thread * SCRATCH_WORDS :],
-        )
-    tree = 0
-    while tree < len(trees.depths):
-        n_trees = TREES_AT_ONCE if _count_alike(plan, tree) == TREES_AT_ONCE else 1
-        for member in range(n_trees):
-            own = reached[member * size :][: (count + BYTE_LANES - 1) & -BYTE_LANES]
-            _sweep_tree(plan, tree + member, block, own)
-        margins = batch.margins[trees.outputs[tree] * batch.output_step + first :][:count]
-        if n_trees > 1:
-            _add_exits(plan.exit_values[tree * EXITS :], reached, size, TREES_AT_ONCE, margins)
-        elif trees.depths[tree] <= plan.n_levels:
-            _add_exits(plan.exit_values[tree * EXITS :], reached, size, 1, margins)
-        else:
-            exits, leaf_values = plan.exits[tree * EXITS :], trees.values
-            for row in range(count):
-                at[row] = exits[reached[row]]
-            descend(trees, tiles, has_missing, trees.depths[tree] - plan.n_levels, at, count)
-            for row in range(count):
-                margins[row] += leaf_values[at[row]]
-        tree += n_trees
+    has_missing = fill_tiles(batch, trees.n_features, first, count, tiles)
+    for tree in range(len(trees.outputs)):
+        _sweep_tree(plan, tree, block, reached, count)
+        exits = plan.exits[tree * EXITS :]
+        for row in range(count):
+            at[row] = exits[reached[row]]
+        descend(trees, tiles, has_missing, trees.depths[tree] - plan.n_levels, at, count)
+        add_leaves(trees, tree, at[:count], batch, first)

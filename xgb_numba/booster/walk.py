@@ -29,7 +29,7 @@ ZERO_KEY = -1 << 63
 STEP = np.dtype(
     [
         ("highest_left", np.int64),  # a key
-        ("left", np.uint32),
+        ("left", np.int32),
         ("column", np.uint32),  # the feature, times WALKERS
     ]
 )
@@ -162,9 +162,9 @@ def _step(trees: Trees, node: int, keys: Ints, lane: int, mode: int) -> int:
     flags = 0 if mode == _PLAIN_ROWS else trees.flags[node]
     if trees.has_sets and flags & _IS_SET:  # the key of a code or of NaN has its float's bits
         value = float_from_bits(key ^ ZERO_KEY)
-        return np.int64(step.left) + goes_right(trees.set_tests[node], trees.sets, value)
+        return step.left + goes_right(trees.set_tests[node], trees.sets, value)
     wrap = np.uint64(flags & _DEFAULT_LEFT)
-    return np.int64(step.left) + (np.uint64(step.highest_left) + wrap < np.uint64(key) + wrap)
+    return step.left + (np.uint64(step.highest_left) + wrap < np.uint64(key) + wrap)
 
 
 @inline
@@ -199,6 +199,16 @@ def descend(trees: Trees, tiles: Ints, has_missing: bool, depth: int, at: Ints, 
         _descend(trees, tiles, depth, at, count, _PLAIN_ROWS)
 
 
+@inline
+def add_leaves(trees: Trees, tree: int, at: Ints, batch: Batch, first_row: int) -> None:
+    margins, values = (
+        batch.margins[trees.outputs[tree] * batch.output_step + first_row :],
+        trees.values,
+    )
+    for row in range(len(at)):
+        margins[row] += values[at[row]]
+
+
 @helper
 def _walk_row(trees: Trees, keys: Ints, at: Ints, margins: Floats, output_step: int) -> None:
     for tree in range(len(trees.outputs)):
@@ -221,15 +231,13 @@ def walk_dense(job: Walk, index: int, thread: int) -> None:
     count, n_trees = min(batch.block_rows, batch.n_rows - first), len(trees.outputs)
     tiles = batch.keys[thread * batch.keys_per_thread :]
     has_missing = fill_tiles(batch, trees.n_features, first, count, tiles)
-    at, leaf_values = batch.lanes[thread * batch.lanes_per_thread :], trees.values
+    at = batch.lanes[thread * batch.lanes_per_thread :]
     for tree in range(n_trees):
         root = trees.starts[tree]
         for row in range(count):
             at[row] = root
         descend(trees, tiles, has_missing, trees.depths[tree], at, count)
-        margins = batch.margins[trees.outputs[tree] * batch.output_step + first :]
-        for row in range(count):
-            margins[row] += leaf_values[at[row]]
+        add_leaves(trees, tree, at[:count], batch, first)
         for row in range(count if len(batch.leaves) else 0):
             batch.leaves[(first + row) * n_trees + tree] = at[row] - root
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 EPS = 1e-6  # XGBoost's, in its links and metrics
 
@@ -21,6 +20,15 @@ def _same(values: np.ndarray) -> np.ndarray:
 def _log(predictions: np.ndarray) -> np.ndarray:
     # Labels that are all 0 have a mean of 0, which still needs a finite margin.
     return np.log(np.maximum(predictions, np.finfo(np.float32).tiny))
+
+
+def _sigmoid(margins: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(np.minimum(-margins, 700)))
+
+
+def _logit(predictions: np.ndarray) -> np.ndarray:
+    inside = np.clip(predictions, EPS, 1 - EPS)
+    return np.log(inside / (1 - inside))
 
 
 def _ascending(margins: np.ndarray) -> np.ndarray:
@@ -41,7 +49,7 @@ _LOG = Link(np.exp, _log)
 LINKS = {
     "reg:squarederror": IDENTITY,
     "reg:squaredlogerror": IDENTITY,
-    "reg:logistic": Link(special.expit, lambda p: special.logit(np.clip(p, EPS, 1 - EPS))),
+    "reg:logistic": Link(_sigmoid, _logit),
     "reg:pseudohubererror": IDENTITY,
     "reg:absoluteerror": IDENTITY,
     "reg:quantileerror": Link(lambda margins: np.sort(margins, axis=-1), _same),

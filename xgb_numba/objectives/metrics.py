@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from xgb_numba.objectives.links import EPS
 from xgb_numba.objectives.losses import loss_of
@@ -28,6 +27,8 @@ class Truth:
 
     @cached_property
     def log_factorials(self) -> np.ndarray:
+        from scipy import special  # which is slow to import
+
         return special.gammaln(self.labels + 1)
 
 
@@ -159,7 +160,7 @@ def _score(
         if truth.weights is not None:
             weights = truth.weights[:, None]
             losses = np.where(weights > 0, losses * weights, 0)
-    mean = float(losses.sum()) / losses.shape[1] / truth.total_weight
+    mean = float(np.add.reduce(losses, None)) / losses.shape[1] / truth.total_weight
     return [Score(name, mean, truth.total_weight, formula.is_rooted)]
 
 

@@ -16,7 +16,7 @@ import numba
 from numba.core import types
 
 from xgb_numba.runtime.cache import KernelCache
-from xgb_numba.runtime.helpers import register_helper
+from xgb_numba.runtime.helpers import Pipeline, register_helper
 from xgb_numba.runtime.structs import Struct, kind_of, type_of
 
 P = ParamSpec("P")
@@ -44,7 +44,7 @@ def reordering_sums(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _compile(function: Callable[..., Any], argument_types: tuple[Any, ...], **options: Any) -> Any:
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    dispatcher = numba.njit(pipeline_class=Pipeline, **_OPTIONS, **options)(function)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
     dispatcher.compile(argument_types)
     return dispatcher.overloads[argument_types]

@@ -8,11 +8,32 @@ known is never unrolled for them. So a helper stops at tidied LLVM IR, which its
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import compiler, types
+from numba.core import compiler, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer, infer_global
 from numba.extending import lower_builtin
+
+
+class Pipeline(compiler.CompilerBase):
+    """Only the passes of Numba's that kernels need. So a variable has one type throughout."""
+
+    def define_pipelines(self) -> list[Any]:
+        manager = PassManager("kernel")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            typed_passes.NopythonTypeInference,
+            typed_passes.IRLegalization,
+            typed_passes.AnnotateTypes,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
 
 
 class _Unfinished(JITCodeLibrary):
@@ -29,7 +50,15 @@ def _to_llvm(function: Callable[..., Any], argument_types: Any, options: dict[st
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     library = _Unfinished(context.codegen(), function.__qualname__)
     return compiler.compile_extra(
-        cpu_target.typing_context, context, function, argument_types, None, flags, {}, library
+        cpu_target.typing_context,
+        context,
+        function,
+        argument_types,
+        None,
+        flags,
+        {},
+        library,
+        Pipeline,
     )
 
 

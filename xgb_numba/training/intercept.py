@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import optimize
 
 from xgb_numba.data.sketch import Request, Summary, sketch, summarise
 from xgb_numba.objectives.links import link_of
@@ -106,6 +105,8 @@ def _huber_centre(source: Source, weighting: Weighting, slope: float, n_targets:
 
 
 def _balance_point(summary: Summary, slope: float) -> float:
+    from scipy import optimize  # which takes a third of a second to import
+
     values = summary.lows / 2 + summary.highs / 2
 
     def pull(centre: float) -> float:

@@ -202,6 +202,9 @@ def _divide(features: np.ndarray, members: np.ndarray, threads: int) -> dict[str
     bands = np.concatenate([[True], ~continues, [True]]).nonzero()[0]
     ends = np.cumsum(np.add.reduceat(sizes, bands[:-1]) + _BAND_COST)
     most, fewest = (-(-int(ends[-1]) // cells) for cells in _BLOCK_CELLS)
+    if own["storage"][0] == PRESORTED:
+        # Each feature of a block finds the node's gradients in the cache, and a best split to beat.
+        ends, fewest = np.arange(1, len(members) + 1), 2 * threads if threads > 1 else 1
     count = min(-(-fewest // threads) * threads, most, _MAX_BLOCKS)
     blocks = sorted(
         set(ends.searchsorted(np.arange(count + 1) * ends[-1] // count, "right").tolist())

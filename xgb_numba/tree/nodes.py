@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -116,4 +117,4 @@ class Forest:
 
 
 def _offsets(sizes: Sequence[int]) -> np.ndarray:
-    return np.cumsum([0, *sizes], dtype=np.int64)
+    return np.array(list(accumulate(sizes, initial=0)), np.int64)

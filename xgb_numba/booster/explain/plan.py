@@ -5,7 +5,6 @@ import weakref
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from xgb_numba.runtime.buffers import Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, kernel
@@ -127,7 +126,8 @@ _PENDING = np.dtype([("node", np.int64), ("slot", np.int64), ("share", np.float6
 @functools.cache
 def _rule(n_points: int) -> np.ndarray:
     """Gauss-Legendre points and weights on [0, 1]."""
-    return np.concatenate(special.roots_sh_legendre(n_points))
+    points, weights = np.polynomial.legendre.leggauss(n_points)
+    return np.concatenate([(points + 1) / 2, weights / 2])
 
 
 def _make_plan(forest: Forest) -> Plan:
