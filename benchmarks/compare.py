@@ -14,7 +14,7 @@ from benchmarks import tables
 from benchmarks.libraries import OURS, PEERS, make, prepared
 from benchmarks.timing import duration, interleave, print_header, print_machine, print_row, summary
 
-_MAX_PREDICTED_ROWS = 1_000_000
+_MAX_PREDICTED_ROWS = 250_000
 
 
 def compare(data: tables.Data, depth: int, options: argparse.Namespace) -> dict[str, float]:
@@ -22,9 +22,11 @@ def compare(data: tables.Data, depth: int, options: argparse.Namespace) -> dict[
     training, test = data.split()
     if data.name in options.shapes:  # the named shape is what is fitted
         training, test = data, tables.generate(f"20kx{data.name.partition('x')[2]}", seed=1)
-    models = {name: make(name, data.X, threads, depth, options.method) for name in names}
+    models = {
+        name: make(name, data.X, threads, depth, options.method, options.trees) for name in names
+    }
     rows = {name: prepared(name, training.X) for name in names}
-    warm = make(OURS, data.X, threads, depth, options.method).set_params(n_estimators=2)
+    warm = make(OURS, data.X, threads, depth, options.method, trees=2)
     warm.fit(training.X[:300_000], training.y[:300_000])
 
     jobs = {name: partial(models[name].fit, rows[name], training.y) for name in names}
@@ -60,6 +62,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--method", choices=["hist", "approx", "exact"], default="hist")
     parser.add_argument("--depths", nargs="+", type=int, default=[6])
+    parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument(
         "--budget", type=float, default=10, help="seconds after which not to repeat"

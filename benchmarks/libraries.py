@@ -1,4 +1,4 @@
-"""Each library's regressor with matched settings: 100 trees at a learning rate of 0.1."""
+"""Each library's regressor with matched settings, at a learning rate of 0.1."""
 
 from typing import Any
 
@@ -11,8 +11,10 @@ OURS = "xgb_numba"
 PEERS = ["xgboost", "lightgbm", "sklearn", "catboost", "hessboost"]
 
 
-def make(library: str, X: Any, threads: int, depth: int = 6, method: str = "hist") -> Any:
-    shared = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": depth}
+def make(
+    library: str, X: Any, threads: int, depth: int = 6, method: str = "hist", trees: int = 100
+) -> Any:
+    shared = {"n_estimators": trees, "learning_rate": 0.1, "max_depth": depth}
     if library in (OURS, "xgboost"):
         module = xgb_numba if library == OURS else xgboost
         return module.XGBRegressor(**shared, tree_method=method, n_jobs=threads)
@@ -30,7 +32,9 @@ def make(library: str, X: Any, threads: int, depth: int = 6, method: str = "hist
 
         threadpool_limits(threads, "openmp")
         limits = {"max_depth": depth, "max_leaf_nodes": None, "min_samples_leaf": 1}
-        return HistGradientBoostingRegressor(**limits, l2_regularization=1, early_stopping=False)
+        return HistGradientBoostingRegressor(
+            **limits, max_iter=trees, l2_regularization=1, early_stopping=False
+        )
     from catboost import CatBoostRegressor
 
     return CatBoostRegressor(

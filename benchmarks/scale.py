@@ -31,7 +31,7 @@ def resident(field: str) -> int:
 def measure(library: str, shape: str, options: argparse.Namespace) -> tuple[float, int, int]:
     _, X, y = tables.generate(shape)
     X = FORMS[options.form](X)
-    model = make(library, X, options.threads, options.depth).set_params(n_estimators=1)
+    model = make(library, X, options.threads, options.depth, trees=1)
     model.fit(X[:10_000], y[:10_000]).set_params(n_estimators=options.trees)  # loads the code
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, start = resident("VmRSS"), time.perf_counter()

@@ -81,7 +81,9 @@ def test_rows_that_cannot_be_rebuilt_leave_the_model_so_far(client, monkeypatch)
     ]
     remote = da.concatenate([da.from_delayed(f, (1500, 5), float) for f in futures])
     monkeypatch.setattr(shards, "RESTART_SECONDS", 0.2)
-    before_trip(monkeypatch, {10: lambda worker: kill(client, worker)})
+    # Both go, since Dask may have copied either half to the other worker.
+    workers = list(client.nthreads())
+    before_trip(monkeypatch, {10: lambda _: [kill(client, worker) for worker in workers]})
     with pytest.raises(DataLostError, match="cannot be rebuilt") as caught:
         DaskXGBRegressor(client=client, max_depth=3).fit(remote, lazy(y))
     assert_same_trees(caught.value.booster, XGBRegressor(max_depth=3, n_estimators=2).fit(X, y))

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from naive_predict import naive_margins
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.explain_cases import build_model, explain, floats, random_rows, random_spec
+from tests.naive_predict import naive_margins
 from xgb_numba.booster.explain import explanation, shap_model
 from xgb_numba.data.read import read_like, read_training
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from naive_predict import naive_margins
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from tests.explain_cases import brute_force, build_model, explain, floats, random_rows, random_spec
+from tests.naive_predict import naive_margins
 from xgb_numba.booster.explain import shap_values, values
 from xgb_numba.booster.files import decode
 from xgb_numba.data.read import read_like

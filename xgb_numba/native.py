@@ -45,7 +45,7 @@ def train(
     custom_metric: Callable[..., Any] | None = None,
 ) -> Booster:
     """Boosts `num_boost_round` rounds on `dtrain`, as `xgboost.train` does."""
-    recipe = _local_recipe(params, dtrain, obj, custom_metric, model_to_continue(xgb_model))
+    recipe = local_recipe(params, dtrain, obj, custom_metric, model_to_continue(xgb_model))
     evals = list(evals or ())
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in evals):
         raise ValueError("evals must be a list of (DMatrix, name) pairs.")
@@ -82,7 +82,7 @@ def native_recipe(params: Any, missing: float, earlier: Model | None) -> Recipe:
     return Recipe(given, settings, missing, earlier)
 
 
-def _local_recipe(
+def local_recipe(
     params: Any, dtrain: DMatrix, obj: Any, custom_metric: Any, earlier: Model | None
 ) -> Recipe:
     recipe = native_recipe(params, labelled(dtrain).missing, earlier)
@@ -179,14 +179,14 @@ def cv(
         **native_recipe(params, np.nan, None).params,
         **({"eval_metric": metrics} if metrics else {}),
     }
-    settings = _local_recipe(params, dtrain, obj, custom_metric, None).settings
+    settings = local_recipe(params, dtrain, obj, custom_metric, None).settings
     hooks = all_callbacks(callbacks, verbose_eval, early_stopping_rounds, maximize, show_stdv)
     with team_for(dtrain.table, settings["n_jobs"]) as team:
         fits, boosters = [], CVBoosters([])
         for training, testing in _folds(dtrain, nfold, stratified, folds, seed, shuffle):
             fold = dtrain.slice(training), dtrain.slice(testing), dict(params)
             train_set, test_set, own_params = fpreproc(*fold) if fpreproc else fold
-            recipe = _local_recipe(own_params, train_set, obj, custom_metric, None)
+            recipe = local_recipe(own_params, train_set, obj, custom_metric, None)
             fits.append(_start(recipe, train_set, [(train_set, "train"), (test_set, "test")], team))
             boosters.cvfolds.append(CVFold(train_set, test_set, fits[-1].booster))
         if not fits:

@@ -12,7 +12,7 @@ from xgb_numba.dask.blocks import check_lazy
 from xgb_numba.dask.errors import Rescuer
 from xgb_numba.dask.lazy import lazily
 from xgb_numba.data.dmatrix import DMatrix, QuantileDMatrix
-from xgb_numba.native import _local_recipe
+from xgb_numba.native import local_recipe
 from xgb_numba.parameters import checked
 from xgb_numba.training.inputs import Inputs
 from xgb_numba.training.loop import Fit, Recipe, all_callbacks, model_to_continue
@@ -118,7 +118,7 @@ def _recipe(params: Any, dtrain: DaskDMatrix, obj: Any, metric: Any, xgb_model: 
         missing=dtrain.missing,
     )
     stand_in.feature_weights = dtrain.feature_weights
-    recipe = _local_recipe(params, stand_in, obj, metric, model_to_continue(xgb_model))
+    recipe = local_recipe(params, stand_in, obj, metric, model_to_continue(xgb_model))
     return dataclasses.replace(recipe, settings={**recipe.settings, **dtrain.types})
 
 

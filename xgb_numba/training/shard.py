@@ -86,11 +86,11 @@ class Evaluation:
     ) -> None:
         self.truth = Truth(part.labels, part.weights, part.origin)
         self.margins = starting_margins(part, plan, team) if margins is None else margins
-        self.trees = make_trees(_NO_TREES, part.table.schema)
-        own = (
-            batches(part.table, plan.trees_per_round, self.margins, team) if margins is None else ()
-        )
-        self.walks = [Walk(trees=self.trees, batch=batch) for batch in own]
+        self.walks: list[Walk] = []
+        if margins is None:
+            self.trees = make_trees(_NO_TREES, part.table.schema)
+            own = batches(part.table, plan.trees_per_round, self.margins, team)
+            self.walks = [Walk(trees=self.trees, batch=batch) for batch in own]
 
     def add(self, trees: dict[str, Any], team: Team) -> None:
         if self.walks:
