@@ -1,5 +1,6 @@
 """Threads, forks, workers, quotas, and a compile cache that others use too."""
 
+import io
 import multiprocessing
 import os
 import shutil
@@ -11,11 +12,12 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+from numba.core.registry import cpu_target
 
 import xgb_numba
 from tests.tables import regression
 from xgb_numba import XGBRegressor
-from xgb_numba.runtime import team
+from xgb_numba.runtime import cache, team
 
 X, Y = regression(20_000)
 
@@ -65,6 +67,17 @@ def test_a_cpu_quota_limits_threads(monkeypatch):
     monkeypatch.setattr(team, "_cores", 0)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
     assert [team.thread_count(n) for n in (None, -1, 2, 64)] == [3, 3, 2, 3]
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_compiling_is_announced_once_and_only_at_a_terminal(is_terminal, monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    cache._announce_compilation.cache_clear()
+    for name in ("never compiled", "nor this"):
+        assert cache.KernelCache(name).load_overload((), cpu_target.target_context) is None
+    assert stream.getvalue().count("compiling") == is_terminal
 
 
 @pytest.fixture

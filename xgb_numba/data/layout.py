@@ -114,16 +114,19 @@ def lay_out(
     order = np.argsort(features["storage"] != SPARSE, kind="stable")
     ends = np.cumsum(n_bins[order] + EXTRA_CELLS)
     features["start"][order] = ends - n_bins[order] - EXTRA_CELLS
-    lows, highs, cuts = np.zeros((3, ends[-1]))
+    lows, cuts = np.zeros((2, ends[-1]))
+    highs = lows if exact else np.zeros(ends[-1])  # under `exact`, there may be a bin for each row
+    kept = []
     for start, column in zip(features["start"].tolist(), columns, strict=True):
         cells = slice(start + 1, start + 1 + len(column.lows))
         lows[cells], highs[cells] = column.lows, column.highs
+        kept.append(Column(lows[cells], highs[cells], *column[2:]))  # as views, not second copies
     find_edges(lows, highs, cuts[:-1])
-    layout = Layout(features, lows, highs, cuts, columns, n_rows, fill)
+    layout = Layout(features, lows, highs, cuts, kept, n_rows, fill)
     for feature in schema.n_categories:
         layout.edges(feature)[:] = np.arange(1, n_bins[feature])
     # The common bin is that of the fill: missing, or else the number of edges at or below 0.
-    below = np.cumsum(cuts <= 0)
+    below = np.cumsum(cuts <= 0, dtype=np.uint32)
     features["common_bin"] = (
         n_bins if fill != 0 else below[features["start"] + n_bins - 1] - below[features["start"]]
     )

@@ -16,7 +16,7 @@ from xgb_numba.tree.orders import Steps, run_steps
 
 T = TypeVar("T")
 
-_MIN_THREADED_CELLS = 2**14
+_CELLS_PER_THREAD = 24_000  # with fewer, a thread costs more in waiting than it takes on
 _MIN_THREADED_COLUMN = 2**13  # for Python threads, whose turns at the GIL cost microseconds
 
 
@@ -33,7 +33,7 @@ def _cells(table: Table) -> int:
 
 
 def team_for(table: Table, n_jobs: int | None) -> Team:
-    return Team(min(thread_count(n_jobs), max(2 * _cells(table) // _MIN_THREADED_CELLS, 1)))
+    return Team(min(thread_count(n_jobs), max(_cells(table) // _CELLS_PER_THREAD, 1)))
 
 
 class LocalShards:
@@ -48,6 +48,8 @@ class LocalShards:
         method(self.shard, *args)
 
     def attach(self, grower: Grower) -> None:
+        self.steps: tuple[Steps, ...] = ()  # which would keep the last grower's arrays alive
+        self._arguments: tuple[Any, ...] = ()
         self.shard.attach(grower.room, grower.orders)
         rows = self.shard.rows
         self.steps = (
@@ -55,7 +57,7 @@ class LocalShards:
             Steps(rows.route_and_build() + grower.search(rows)),
             Steps(grower.finish + rows.add_leaves()),
         )
-        self._arguments: tuple[Any, ...] = (
+        self._arguments = (
             self.team.board,
             grower.orders,
             *(steps.table for steps in self.steps),

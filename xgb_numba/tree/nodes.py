@@ -13,6 +13,7 @@ from xgb_numba.runtime.intrinsics import shift_right
 
 LEAF = -1
 
+# Version 1 of the model files stores words of this layout, so a change here needs a migration.
 NODE = np.dtype(
     [
         ("feature", np.int32),  # LEAF for a leaf

@@ -85,6 +85,8 @@ class Rows:
     def attach(self, room: Room, orders: Orders) -> None:
         """Makes room for trees of this size, which `orders` will describe."""
         values, n_rows = self.values, self.bins.n_rows
+        for name in ("builder", "sampler", "router", "partition"):
+            vars(self).pop(name, None)  # frees the arrays of the last size before making the next
         self.orders = orders
         self._units: Units | None = None
         starts, shifts = self._cut_into_slices(room.max_nodes)
