@@ -158,6 +158,7 @@ def test_training_margins_are_the_predictions(method, params):
     np.testing.assert_array_equal(seen[-1], model.predict(X, iteration_range=(0, 3)))
 
 
+@pytest.mark.filterwarnings("ignore:max_bin has no effect")
 def test_approx_cuts_where_the_hessian_is():
     x = np.linspace(0, 1, 20_000)
     h = np.where(x > 0.9, 1.0, 1e-4)
