@@ -15,16 +15,11 @@ from xgb_numba.dask import DaskXGBRegressor, DataLostError, cluster, relay, shar
 dd = pytest.importorskip("dask.dataframe")
 
 
-@pytest.fixture(scope="module")
-def running():
+@pytest.fixture
+def client():
+    """A cluster for each test, since Dask does not always restart a worker that was killed."""
     with local_client(2) as client:
         yield client
-
-
-@pytest.fixture
-def client(running):
-    running.wait_for_workers(2)
-    return running
 
 
 def kill(client, worker):
