@@ -83,3 +83,11 @@ def test_no_rows_no_trees_and_no_splits():
     assert XGBRegressor(n_estimators=2).fit(X, y).predict(X[:0]).shape == (0,)
     np.testing.assert_allclose(XGBRegressor(n_estimators=0).fit(X, y).predict(X), y.mean())
     np.testing.assert_array_equal(XGBRegressor().fit(X, np.full(len(y), 0.1)).predict(X), 0.1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("route", ["walk", "sweep"])
+def test_rows_wide_enough_to_be_transposed_in_squares(dtype, route):
+    schema = Schema(("float",) * 21)
+    model, X = random_model(0, schema, n_splits=90), random_rows(schema, 45).astype(dtype)
+    np.testing.assert_array_equal(margins_by(route, model, X), naive_margins(model, X))

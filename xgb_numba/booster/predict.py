@@ -31,8 +31,8 @@ from xgb_numba.runtime.team import Team, thread_count
 from xgb_numba.tree.nodes import Forest
 
 _NONE = np.empty(0, np.int32)
-_BLOCK_CELLS = 2**15  # whose keys fit in the L2 cache
-_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 64, 1024
+_BLOCK_CELLS = 24_000  # whose keys fit in the L2 cache
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 1024
 _CHUNK_CELLS = 2**20  # converted at a time, where a table cannot be read as it lies
 _CHUNK_WALKS = 2**27  # between chances for Ctrl-C
 _MIN_THREADED_WALKS = 2**16  # waking a thread takes about as long as these

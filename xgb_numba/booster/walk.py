@@ -12,12 +12,14 @@ import numpy as np
 from xgb_numba.data.schema import Schema
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, kernel, task
-from xgb_numba.runtime.intrinsics import float_from_bits, reinterpret, select
+from xgb_numba.runtime.intrinsics import float_from_bits, prefetch, reinterpret, select
+from xgb_numba.runtime.lanes import transpose
 from xgb_numba.runtime.maths import ordered_bits
 from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.tree.nodes import LEAF, NODE, Forest, goes_right
 
 WALKERS = 8
+_VALUES_PER_LINE = 16
 
 # Keys are unsigned. Missing is the largest, and a split whose default is left adds 1 to keys,
 # which wraps it to the smallest.
@@ -143,7 +145,10 @@ def fill_tiles(batch: Batch, n_features: int, first: int, count: int, tiles: Int
         # A last tile that is short of rows repeats the last.
         rows, tile = batch.values[(first + start) * batch.row_step :], tiles[start * n_features :]
         last, floats = (count - 1 - start) * batch.row_step, reinterpret(tile, np.float64)
-        for feature in range(n_features):
+        n_square = n_features & -WALKERS if (feature_step == 1) & (start + WALKERS <= count) else 0
+        for feature in range(0, n_square, WALKERS):
+            transpose(rows[feature:], batch.row_step, floats[feature * WALKERS :])
+        for feature in range(n_square, n_features):
             for row in range(WALKERS):
                 floats[feature * WALKERS + row] = rows[
                     feature * feature_step + min(row * batch.row_step, last)
@@ -232,7 +237,12 @@ def walk_dense(job: Walk, index: int, thread: int) -> None:
     tiles = batch.keys[thread * batch.keys_per_thread :]
     has_missing = fill_tiles(batch, trees.n_features, first, count, tiles)
     at = batch.lanes[thread * batch.lanes_per_thread :]
+    # A wide block is slow to arrive from memory, so a share of the next is sent for at each tree.
+    following = batch.values[(first + count) * batch.row_step :]
+    share = count * batch.row_step // n_trees + 1 if n_trees > WALKERS else 0
     for tree in range(n_trees):
+        for value in range(tree * share, (tree + 1) * share, _VALUES_PER_LINE):
+            prefetch(following, value)
         root = trees.starts[tree]
         for row in range(count):
             at[row] = root

@@ -107,6 +107,41 @@ def load_halves(_: Any, words: Any, start: Any, step: Any, half: Any) -> Any:
     return LanesType(types.int32, LANES)(words, types.int64, step, half), lower
 
 
+# Three rounds of these shuffles, each between rows so far apart, transpose eight by eight.
+_TRANSPOSE = (
+    (1, [0, 8, 2, 10, 4, 12, 6, 14]),
+    (2, [0, 1, 8, 9, 4, 5, 12, 13]),
+    (4, [0, 1, 2, 3, 8, 9, 10, 11]),
+)
+
+
+@intrinsic
+def transpose(_: Any, source: Any, row_step: Any, target: Any) -> Any:
+    """Writes the first eight floats of eight rows to `target` as float64, column by column."""
+
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def address(buffer: Any, value: Any, start: Any) -> Any:
+            vector = context.get_value_type(_lanes_of(buffer.dtype))
+            signature = types.none(buffer, types.int64)
+            return _address(context, builder, signature, [value, start], vector, LANES)
+
+        starts = (builder.mul(args[1], I64(row)) for row in range(LANES))
+        rows = [builder.load(address(source, args[0], start), align=1) for start in starts]
+        for apart, picks in _TRANSPOSE:
+            low, high = (ir.VectorType(I32, LANES)([p + by for p in picks]) for by in (0, apart))
+            rows = [
+                builder.shuffle_vector(
+                    rows[row & ~apart], rows[row | apart], high if row & apart else low
+                )
+                for row in range(LANES)
+            ]
+        for column, values in enumerate(rows):
+            to = address(target, args[2], I64(column * LANES))
+            builder.store(builder.fpext(values, ir.VectorType(ir.DoubleType(), LANES)), to, align=1)
+
+    return types.none(source, types.int64, target), lower
+
+
 @intrinsic
 def to_float32(_: Any, lanes: Any) -> Any:
     result = LanesType(types.float32, lanes.count)
