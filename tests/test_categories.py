@@ -75,7 +75,9 @@ def test_many_small_categories_generalise_better_than_in_xgboost():
     y += frame["x"]
     ours, theirs = (
         np.std(
-            model(learning_rate=0.1).fit(frame[:10_000], y[:10_000]).predict(frame[10_000:])
+            model(learning_rate=0.1, enable_categorical=True)
+            .fit(frame[:10_000], y[:10_000])
+            .predict(frame[10_000:])
             - y[10_000:]
         )
         for model in (XGBRegressor, xgboost.XGBRegressor)
