@@ -1,6 +1,6 @@
 """Every route of prediction against the naive walk, to the bit."""
 
-from unittest import mock
+import dataclasses
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from tests.naive_predict import naive_leaves, naive_margins
 from tests.random_models import random_model, random_rows
 from tests.tables import regression
 from xgb_numba import XGBRegressor
-from xgb_numba.booster import predict, sweep_plan
+from xgb_numba.booster import predict
 from xgb_numba.booster.predict import Predictor
 from xgb_numba.data.read import read_like
 from xgb_numba.data.schema import Schema
@@ -21,44 +21,46 @@ from xgb_numba.runtime.team import Team
 SCHEMA = Schema(("float", "category", "float", "category"), n_categories={1: 5, 3: 200})
 
 
-def margins_by(route, model, X, n_levels=6):
-    predictor, table = Predictor(model.forest, model.schema), read_like(X, model.schema)
+def margins_by(route, model, X):
+    table = read_like(X, model.schema)
+    predictor = Predictor(model.forest, model.schema, table.dtype)
     margins = np.tile(model.intercept[:, None], table.n_rows)
     with Team(2) as team:
         if route == "sweep":
-            with mock.patch.object(sweep_plan, "_choose_levels", return_value=n_levels):
-                predictor._sweep(predictor._plan, table, margins, team)
+            predictor._sweep(predictor._plan, table, margins, team)
         else:
             predictor._walk(table, margins, team)
     return margins.T
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=40)
 @given(
     st.integers(0, 999),
     st.sampled_from([1, 5, 63, 100, 150]),
     st.integers(1, 2),
     st.integers(1, 70),
+    st.sampled_from([np.float32, np.float64]),
 )
-def test_random_forests(seed, n_splits, n_outputs, n_rows):
+def test_random_forests(seed, n_splits, n_outputs, n_rows, dtype):
     model = random_model(seed, SCHEMA, n_rounds=6, n_outputs=n_outputs, n_splits=n_splits)
     X = random_rows(SCHEMA, n_rows, seed)
     numeric = model.forest.nodes[model.forest.nodes["feature"] == 0]["threshold"]
     X[:, 0] = np.random.default_rng(seed).choice([*numeric, *X[:, 0], np.inf, -np.inf], n_rows)
-    expected = naive_margins(model, X)
+    X = X.astype(dtype)
+    expected = naive_margins(model, X.astype(np.float64))
     for route, rows in [
         ("walk", X),
         ("walk", sparse.csr_array(X)),
         ("sweep", X),
         ("sweep", np.asfortranarray(X)),
     ]:
-        np.testing.assert_array_equal(margins_by(route, model, rows, 3 + seed % 2 * 3), expected)
-    predictor, one = Predictor(model.forest, model.schema), model.intercept.copy()
+        np.testing.assert_array_equal(margins_by(route, model, rows), expected)
+    predictor, one = Predictor(model.forest, model.schema, X.dtype), model.intercept.copy()
     predictor.add_to_row(read_like(X[:1], SCHEMA), one)
     np.testing.assert_array_equal(one, expected[0])
     for rows in (X, sparse.csr_array(X)):
         leaves = predictor.leaves(read_like(rows, SCHEMA), n_outputs, Team(1))
-        np.testing.assert_array_equal(leaves, naive_leaves(model, X))
+        np.testing.assert_array_equal(leaves, naive_leaves(model, X.astype(np.float64)))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
@@ -87,7 +89,34 @@ def test_no_rows_no_trees_and_no_splits():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("route", ["walk", "sweep"])
-def test_rows_wide_enough_to_be_transposed_in_squares(dtype, route):
-    schema = Schema(("float",) * 21)
+def test_features_that_no_tree_uses(dtype, route):
+    schema = Schema(("float",) * 900)
     model, X = random_model(0, schema, n_splits=90), random_rows(schema, 45).astype(dtype)
     np.testing.assert_array_equal(margins_by(route, model, X), naive_margins(model, X))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("route", ["walk", "sweep"])
+@pytest.mark.parametrize("n_rounds", [1, 30, 300])
+def test_thresholds_and_values_at_the_ends_of_each_dtype(dtype, route, n_rounds):
+    sizes = [0.0, 5e-324, 1e-50, 1e-45, 2e-45, 0.1, 1.0, 3.4028235e38, 3.5e38, 1e300, np.inf]
+    ends = np.array([*sizes, *(-size for size in sizes)])
+    schema, rng = Schema(("float",)), np.random.default_rng(0)
+    model = random_model(0, schema, n_rounds=n_rounds, n_splits=3)
+    nodes = np.frombuffer(bytearray(model.forest.nodes.tobytes()), model.forest.nodes.dtype)
+    nodes["threshold"] = rng.choice([*ends, *rng.normal(size=n_rounds)], len(nodes))
+    model = dataclasses.replace(model, forest=dataclasses.replace(model.forest, nodes=nodes))
+    with np.errstate(over="ignore"):
+        values = ends.astype(dtype)
+        beside = [np.nextafter(values, dtype(end)) for end in (-np.inf, np.inf)]
+    X = np.concatenate([values, *beside, [dtype("nan")]])[:, None]
+    expected = naive_margins(model, X.astype(np.float64))
+    np.testing.assert_array_equal(margins_by(route, model, X), expected)
+
+
+def test_one_model_predicts_tables_of_both_widths():
+    X, y = regression(4000)
+    model, narrow = XGBRegressor(n_estimators=5).fit(X, y), X.astype(np.float32)
+    for rows in (slice(1), slice(20), slice(None)):
+        wide = model.predict(narrow[rows].astype(np.float64))
+        np.testing.assert_array_equal(model.predict(narrow[rows]), wide)

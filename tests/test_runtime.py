@@ -11,6 +11,7 @@ from xgb_numba.runtime import maths
 from xgb_numba.runtime.buffers import Ints
 from xgb_numba.runtime.compile import kernel, task
 from xgb_numba.runtime.intrinsics import atomic_add
+from xgb_numba.runtime.keys import ordered_bits
 from xgb_numba.runtime.sieve import sieve
 from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.runtime.team import Team
@@ -29,7 +30,7 @@ def _kernels_of_this_file_are_not_cached():
 @kernel
 def _elementwise(x, exps, logs, keys):
     for i in range(len(x)):
-        exps[i], logs[i], keys[i] = maths.exp(x[i]), maths.log(abs(x[i])), maths.ordered_bits(x[i])
+        exps[i], logs[i], keys[i] = maths.exp(x[i]), maths.log(abs(x[i])), ordered_bits(x[i])
 
 
 @kernel

@@ -20,8 +20,13 @@ class Inference:
 
     def __init__(self, model: Model, rounds: range) -> None:
         self.model = dataclasses.replace(model, forest=model.forest.select(rounds))
-        self.predictor = Predictor(self.model.forest, model.schema)
+        self._predictors: dict[np.dtype, Predictor] = {}
         self.to_prediction = link_of(model.params["objective"]).to_prediction
+
+    def predictor(self, dtype: np.dtype) -> Predictor:
+        if dtype not in self._predictors:
+            self._predictors[dtype] = Predictor(self.model.forest, self.model.schema, dtype)
+        return self._predictors[dtype]
 
     def read(self, X: Any, missing: Any = None, validate_features: bool = True) -> Table:
         """The model's own `missing` holds unless another value is given."""
@@ -37,22 +42,23 @@ class Inference:
     def predict(
         self, table: Table, base_margin: Any, n_jobs: int | None, as_margin: bool
     ) -> np.ndarray:
-        intercept = self.model.intercept
+        intercept, predictor = self.model.intercept, self.predictor(table.dtype)
         if table.n_rows == 1 and base_margin is None and not table.is_sparse:
             margins = intercept[None].copy()
-            self.predictor.add_to_row(table, margins)
+            predictor.add_to_row(table, margins)
         else:
             start = read_margins(base_margin, table.n_rows, len(intercept))
             by_output = np.empty((len(intercept), table.n_rows))
             by_output[:] = intercept[:, None] if start is None else start.T
-            with self.predictor.team_for(table, n_jobs) as team:
-                self.predictor.add(table, by_output, team)
+            with predictor.team_for(table, n_jobs) as team:
+                predictor.add(table, by_output, team)
             margins = np.ascontiguousarray(by_output.T)
         return margins if as_margin else self.to_prediction(margins)
 
     def leaves(self, table: Table, n_jobs: int | None) -> np.ndarray:
-        with self.predictor.team_for(table, n_jobs) as team:
-            return self.predictor.leaves(table, self.model.n_outputs, team)
+        predictor = self.predictor(table.dtype)
+        with predictor.team_for(table, n_jobs) as team:
+            return predictor.leaves(table, self.model.n_outputs, team)
 
     def contributions(
         self, table: Table, base_margin: Any, n_jobs: int | None, interactions: bool = False

@@ -8,57 +8,60 @@ from functools import cached_property
 
 import numpy as np
 
-from xgb_numba.booster.sweep import TREES_AT_ONCE, Plan, Sweep, sweep, sweep_and_walk
+from xgb_numba.booster.steps import key_dtype, make_trees
+from xgb_numba.booster.sweep import SWEPT_LEVELS, TREES_AT_ONCE, Plan, Sweep, sweep, sweep_and_walk
 from xgb_numba.booster.sweep_plan import plan_sweep
-from xgb_numba.booster.walk import (
-    MISSING_KEY,
-    WALKERS,
-    ZERO_KEY,
-    Batch,
-    Trees,
-    Walk,
-    make_trees,
-    walk_dense,
-    walk_one_row,
-    walk_sparse,
-)
-from xgb_numba.data.locate import SCRATCH_WORDS
+from xgb_numba.booster.tiles import TILE_ROWS, Batch
+from xgb_numba.booster.walk import Walk, walk_dense, walk_one_row, walk_sparse
 from xgb_numba.data.schema import Schema
 from xgb_numba.data.table import Table
 from xgb_numba.runtime.buffers import aligned_zeros
+from xgb_numba.runtime.keys import NAN_KEY
 from xgb_numba.runtime.lanes import BYTE_LANES
 from xgb_numba.runtime.team import Team, thread_count
 from xgb_numba.tree.nodes import Forest
 
 _NONE = np.empty(0, np.int32)
-_BLOCK_CELLS = 24_000  # whose keys fit in the L2 cache
-_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 32, 1024
+_BLOCK_BYTES = 2**18  # of keys, which then fit in the L2 cache
+_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 64, 512
 _CHUNK_CELLS = 2**20  # converted at a time, where a table cannot be read as it lies
 _CHUNK_WALKS = 2**27  # between chances for Ctrl-C
 _MIN_THREADED_WALKS = 2**16  # waking a thread takes about as long as these
 _PLAN_ROWS = 3000  # planning a sweep takes about as long as walking so many
 
 
-def _block_rows(n_features: int) -> int:
-    fitting = _BLOCK_CELLS // n_features // BYTE_LANES * BYTE_LANES
+def _block_rows(n_slots: int, dtype: np.dtype) -> int:
+    fitting = _BLOCK_BYTES // (n_slots * dtype.itemsize) // BYTE_LANES * BYTE_LANES
     return min(max(fitting, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
 
 
+def _whole_lanes(count: int) -> int:
+    return -(-count // BYTE_LANES) * BYTE_LANES
+
+
 def batches(
-    table: Table, n_trees: int, margins: np.ndarray, team: Team, leaves: np.ndarray = _NONE
+    table: Table,
+    n_trees: int,
+    n_slots: int,
+    margins: np.ndarray,
+    team: Team,
+    leaves: np.ndarray = _NONE,
 ) -> Iterator[Batch]:
     """Batches that cover the table, to be run one at a time. `margins` is (outputs, rows)."""
     n_features, size = table.schema.n_features, _CHUNK_WALKS // max(n_trees, 1)
-    block_rows, rows = _block_rows(n_features), table.sparse_rows() if table.is_sparse else None
+    block_rows = _block_rows(n_slots, table.dtype)
+    rows = table.sparse_rows() if table.is_sparse else None
     if rows is None and not table.is_view:
         size = min(size, _CHUNK_CELLS // n_features)
     size = max(size // block_rows, 1) * block_rows * team.size
-    n_keys = n_features * (1 if table.is_sparse else min(block_rows, table.n_rows + WALKERS))
-    keys = np.empty(team.size * n_keys, np.int64)
+    # Each thread's room is a multiple of 32 long, so that no two share a cache line.
+    tiled_rows = min(block_rows, _whole_lanes(table.n_rows))
+    n_keys = _whole_lanes(n_slots + 1) if table.is_sparse else n_slots * tiled_rows
+    keys, fill_key = aligned_zeros(team.size * n_keys, key_dtype(table.dtype)), NAN_KEY
     if table.is_sparse:
-        keys[:] = ZERO_KEY if table.fill == 0 else MISSING_KEY
-    n_lanes = max(block_rows, n_trees) + 2 * WALKERS
-    lanes = np.empty(team.size * n_lanes, np.int32)
+        keys[:] = fill_key = np.iinfo(keys.dtype).min if table.fill == 0 else NAN_KEY
+    n_nodes = _whole_lanes(max(block_rows, n_trees))
+    nodes = aligned_zeros(team.size * n_nodes, np.uint32)
     for start in range(0, table.n_rows, size):
         count = min(size, table.n_rows - start)
         values = table.block(start, start + count) if rows is None else rows.data
@@ -68,7 +71,7 @@ def batches(
             feature_step=1 if values.flags.c_contiguous else count,
             row_starts=_NONE if rows is None else rows.indptr[start:],
             features=_NONE if rows is None else rows.indices,
-            fill=float(table.fill),
+            fill_key=fill_key,
             n_rows=count,
             block_rows=block_rows,
             margins=margins.reshape(-1)[start:],
@@ -76,8 +79,8 @@ def batches(
             leaves=leaves[start:],
             keys=keys,
             keys_per_thread=n_keys,
-            lanes=lanes,
-            lanes_per_thread=n_lanes,
+            nodes=nodes,
+            nodes_per_thread=n_nodes,
         )
 
 
@@ -90,15 +93,17 @@ def run_walk(job: Walk, team: Team) -> None:
 
 
 class Predictor:
-    def __init__(self, forest: Forest, schema: Schema) -> None:
-        self.forest = forest
-        self.trees: Trees = make_trees(forest, schema)
-        self._row_scratch = schema.n_features + forest.n_trees + WALKERS
+    """For tables of one dtype."""
+
+    def __init__(self, forest: Forest, schema: Schema, dtype: np.dtype) -> None:
+        self.forest, self.dtype = forest, dtype
+        self.trees = make_trees(forest, schema, dtype)
+        self._row_scratch = self.trees.n_slots + forest.n_trees + TILE_ROWS
         self._rows_so_far = 0
 
     @cached_property
     def _plan(self) -> Plan | None:
-        return plan_sweep(self.forest, self.trees, _block_rows(self.trees.n_features))
+        return plan_sweep(self.trees, _block_rows(self.trees.n_slots, self.dtype))
 
     def team_for(self, table: Table, n_jobs: int | None) -> Team:
         is_large = table.n_rows * self.forest.n_trees >= _MIN_THREADED_WALKS
@@ -127,17 +132,15 @@ class Predictor:
     def _walk(
         self, table: Table, margins: np.ndarray, team: Team, leaves: np.ndarray = _NONE
     ) -> None:
-        for batch in batches(table, self.forest.n_trees, margins, team, leaves):
+        for batch in batches(table, self.forest.n_trees, self.trees.n_slots, margins, team, leaves):
             run_walk(Walk(trees=self.trees, batch=batch), team)
 
     def _sweep(self, plan: Plan, table: Table, margins: np.ndarray, team: Team) -> None:
-        block = aligned_zeros(team.size * len(plan.columns) * plan.block_rows, np.int8)
-        scratch = aligned_zeros(team.size * SCRATCH_WORDS, np.int64)
-        reached = aligned_zeros(team.size * TREES_AT_ONCE * plan.block_rows, np.int8)
-        for batch in batches(table, self.forest.n_trees, margins, team):
+        n_rows = team.size * plan.columns.block_rows
+        block = aligned_zeros(len(plan.columns.forms) * n_rows, np.int8)
+        scratch = aligned_zeros(n_rows, key_dtype(self.dtype))
+        reached = aligned_zeros(TREES_AT_ONCE * n_rows, np.int8)
+        function = sweep_and_walk if self.trees.max_depth > SWEPT_LEVELS else sweep
+        for batch in batches(table, self.forest.n_trees, self.trees.n_slots, margins, team):
             job = Sweep(plan=plan, batch=batch, block=block, scratch=scratch, reached=reached)
-            team.run(
-                sweep_and_walk if self.trees.max_depth > plan.n_levels else sweep,
-                job,
-                _n_blocks(batch),
-            )
+            team.run(function, job, _n_blocks(batch))

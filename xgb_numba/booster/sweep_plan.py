@@ -1,26 +1,28 @@
 """Recasts the top splits of a forest as tests on columns of bytes, for `sweep`."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from xgb_numba.booster.sweep import (
-    EXITS,
-    FORK_LEVELS,
+from xgb_numba.booster.byte_columns import (
+    EDGES_PER_COLUMN,
     HIGHEST,
     LOWEST,
-    RANKS_PER_COLUMN,
     SOURCE,
     SPLITS_PER_COLUMN,
-    TEST,
-    Plan,
-    lay_grids,
-    write_answers,
+    Columns,
 )
-from xgb_numba.booster.walk import Trees
-from xgb_numba.data.locate import GRID, grid_size
-from xgb_numba.tree.nodes import Forest
+from xgb_numba.booster.steps import DEFAULT_LEFT, IS_SET, Trees
+from xgb_numba.booster.sweep import EXITS, FORK_LEVELS, SWEPT_LEVELS, TEST, Plan
+from xgb_numba.booster.tiles import TILE_ROWS
+from xgb_numba.runtime.buffers import Ints, Records
+from xgb_numba.runtime.compile import kernel
+from xgb_numba.runtime.lanes import LANES
+from xgb_numba.tree.nodes import goes_right
 
-_STEPS_PER_SOURCE = 4.5  # ranking a value takes as long as so many steps of a walk
 _MAX_ANSWERS_PER_WORD = 64  # only sets of very uneven lengths would need more
+_MAX_BLOCK_BYTES = 2**26
 
 
 def _top_nodes(trees: Trees) -> tuple[np.ndarray, np.ndarray]:
@@ -28,25 +30,13 @@ def _top_nodes(trees: Trees) -> tuple[np.ndarray, np.ndarray]:
     left = trees.steps["left"]
     nodes = np.empty((len(trees.depths), 2 * EXITS), np.int64)
     nodes[:, :2] = trees.starts[:-1, None]
-    for width in 2 ** np.arange(2 * FORK_LEVELS):
+    for width in 2 ** np.arange(SWEPT_LEVELS):
         parents = nodes[:, width : 2 * width]
         nodes[:, 2 * width : 4 * width : 2] = children = left[parents]
         nodes[:, 2 * width + 1 : 4 * width : 2] = children + (children != parents)
     is_split = left[nodes[:, :EXITS]] != nodes[:, :EXITS]
     is_split[:, 0] = False
     return nodes, is_split
-
-
-def _choose_levels(forest: Forest, trees: Trees, nodes: np.ndarray, is_split: np.ndarray) -> int:
-    """Sweeping further saves steps, but on a wide table it has many more features to rank."""
-    costs = {}
-    for n_levels in (0, FORK_LEVELS, 2 * FORK_LEVELS):
-        swept = nodes[:, : 2**n_levels][is_split[:, : 2**n_levels]]
-        n_sources = len(np.unique(forest.nodes["feature"][swept]))
-        n_steps = np.maximum(trees.depths - n_levels, 0).sum()
-        # A walk needs a key for every feature, each about as costly as a step.
-        costs[n_levels] = _STEPS_PER_SOURCE * n_sources + n_steps + trees.n_features * (n_steps > 0)
-    return min(costs, key=costs.__getitem__)
 
 
 def _runs(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,67 +46,112 @@ def _runs(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.cumsum(is_new) - 1, np.flatnonzero(is_new)
 
 
-def plan_sweep(forest: Forest, trees: Trees, block_rows: int) -> Plan | None:
-    """None where the forest is quicker to walk."""
-    top, is_split = _top_nodes(trees)
-    if not (n_levels := _choose_levels(forest, trees, top, is_split)):
+@kernel
+def _write_answers(
+    trees: Trees, columns: Columns, nodes: Ints, tests: Records, sizes: Ints
+) -> None:
+    for index in range(len(nodes)):
+        test, node = tests[index], trees.set_tests[nodes[index]]
+        answers = columns.answers[columns.forms[test.start // columns.block_rows] :]
+        for code in range(sizes[index] + 2):
+            value = float(code) if code <= sizes[index] else math.nan
+            answers[code] |= test.mask * goes_right(node, trees.sets, value)
+
+
+class _Ranked(NamedTuple):
+    """Splits in order of slot, the numeric before the sets, then of edge."""
+
+    order: np.ndarray  # where each was among those given
+    nodes: np.ndarray
+    is_set: np.ndarray
+    edges: np.ndarray
+    rank: np.ndarray  # among the distinct edges of its source. Each set counts as one
+    source: np.ndarray
+    firsts: np.ndarray  # the first split of each source
+
+
+def _rank_splits(trees: Trees, nodes: np.ndarray, sign: int) -> _Ranked:
+    is_set = trees.flags[nodes] & IS_SET > 0
+    kinds = trees.steps["column"][nodes] + is_set
+    edges = np.where(is_set, nodes, trees.steps["highest_left"][nodes] ^ sign)
+    order = np.lexsort((edges, kinds))
+    is_set, kinds, edges = is_set[order], kinds[order], edges[order]
+    (kind, kind_starts), (edge, _) = _runs(kinds), _runs(kinds, edges)
+    rank = edge - edge[kind_starts][kind]
+    # A feature with more edges than a byte can count makes several sources.
+    part = np.where(is_set, 0, rank // EDGES_PER_COLUMN)
+    rank -= part * EDGES_PER_COLUMN
+    return _Ranked(order, nodes[order], is_set, edges, rank, *_runs(kinds, part))
+
+
+def _list_sources(trees: Trees, splits: _Ranked, column_sources: np.ndarray) -> np.ndarray:
+    sources = np.zeros(len(splits.firsts) + 1, SOURCE)
+    listed, is_category = sources[:-1], splits.is_set[splits.firsts]
+    listed["slot"] = trees.steps["column"][splits.nodes[splits.firsts]] // TILE_ROWS
+    listed["is_category"] = is_category
+    n_codes = 64 * trees.set_tests["set_words"][splits.nodes].astype(np.int64)
+    sizes = np.where(splits.is_set, n_codes, splits.rank + 2)
+    listed["size"] = np.maximum.reduceat(sizes, splits.firsts)
+    sources["start"][1:] = np.cumsum(~is_category * (listed["size"] // LANES + 1) * LANES)
+    sources["first_column"] = np.searchsorted(column_sources, np.arange(len(sources)))
+    return sources
+
+
+def _list_edges(splits: _Ranked, sources: np.ndarray, limits: np.iinfo) -> np.ndarray:
+    edges = np.full(sources["start"][-1], limits.max, limits.dtype)
+    is_numeric, lasts = ~splits.is_set, (sources["start"] + sources["size"] - 1)[:-1]
+    edges[(sources["start"][splits.source] + splits.rank)[is_numeric]] = splits.edges[is_numeric]
+    edges[lasts[is_numeric[splits.firsts]]] = limits.max - 1
+    return edges
+
+
+def _plan_columns(
+    trees: Trees, nodes: np.ndarray, block_rows: int
+) -> tuple[Columns, np.ndarray] | None:
+    """The columns that these splits read, and the test of each. None if they would be too large."""
+    limits = np.iinfo(trees.steps.dtype["highest_left"])
+    splits = _rank_splits(trees, nodes, limits.min)
+    is_set, rank = splits.is_set, splits.rank
+    form = np.where(is_set, rank // SPLITS_PER_COLUMN, trees.flags[splits.nodes] & DEFAULT_LEFT)
+    distinct, column = np.unique(splits.source << 32 | form, return_inverse=True)
+    sources = _list_sources(trees, splits, distinct >> 32)
+    n_answers = (sources["is_category"] * (sources["size"] + 2))[distinct >> 32]
+    most_answers = _MAX_ANSWERS_PER_WORD * len(trees.sets) + 2**22
+    if n_answers.sum() > most_answers or len(distinct) * block_rows > _MAX_BLOCK_BYTES:
         return None
-    is_split[:, 2**n_levels :] = False
-    places, nodes = np.flatnonzero(is_split), top[:, :EXITS][is_split]
-    # Splits in order of feature, the numeric first, then of threshold. Each set counts as one.
-    is_category = forest.nodes["set_words"][nodes] > 0
-    keys = forest.nodes["feature"][nodes] + (is_category.astype(np.int64) << 32)
-    thresholds = np.where(is_category, nodes, forest.nodes["threshold"][nodes])
-    order = np.lexsort((thresholds, keys))
-    places, nodes, is_category = places[order], nodes[order], is_category[order]
-    keys, thresholds = keys[order], thresholds[order]
-
-    source, source_starts = _runs(keys)
-    edge, edge_starts = _runs(keys, thresholds)
-    rank = edge - edge[source_starts][source]
-    numeric_form = rank // RANKS_PER_COLUMN * 2 + forest.nodes["default_left"][nodes]
-    form = np.where(is_category, rank // SPLITS_PER_COLUMN, numeric_form)
-    columns, column = np.unique(source << 32 | form, return_inverse=True)
-    tests = np.zeros(is_split.size, TEST)
-    tests["limit"] = HIGHEST
-    tests["column"][places] = column
-    tests["mask"][places] = np.where(is_category, 1 << rank % SPLITS_PER_COLUMN, -1)
-    tests["limit"][places] = np.where(is_category, 0, rank % RANKS_PER_COLUMN + LOWEST)
-
-    sources = np.zeros(len(source_starts) + 1, SOURCE)
-    listed, n_codes = (
-        sources[:-1],
-        64 * np.maximum.reduceat(forest.nodes["set_words"][nodes], source_starts),
-    )
-    listed["feature"], listed["is_category"] = keys[source_starts] % 2**32, n_codes > 0
-    listed["start"] = edge[source_starts]
-    listed["size"] = np.where(n_codes, n_codes, np.diff(listed["start"], append=len(edge_starts)))
-    sources["first_column"] = np.searchsorted(columns >> 32, np.arange(len(sources)))
-    grids = np.zeros(len(listed), GRID)
-    grids["n_cells"], n_words = grid_size(np.where(n_codes, 0, listed["size"]), 2**20)
-    grids["start"] = np.cumsum(n_words) - n_words
-    n_answers = np.where(n_codes, n_codes + 2, 0)[columns >> 32]
-    if n_answers.sum() > _MAX_ANSWERS_PER_WORD * len(trees.sets) + 2**22:
-        return None
-
-    exits = top[:, 2**n_levels : 2 ** (n_levels + 1)].repeat(EXITS >> n_levels, axis=1).ravel()
-    plan = Plan(
-        trees=trees,
-        n_levels=n_levels,
+    columns = Columns(
+        sources=sources,
+        edges=_list_edges(splits, sources, limits),
+        sign=limits.min,
+        forms=np.where(n_answers, np.cumsum(n_answers) - n_answers, distinct % 2**32),
+        answers=np.zeros(n_answers.sum(), np.int8),
         block_rows=block_rows,
+        has_masks=bool(is_set.any()),
+    )
+    tests = np.zeros(len(nodes), TEST)
+    tests["start"][splits.order] = column * block_rows
+    tests["mask"][splits.order] = np.where(is_set, 1 << rank % SPLITS_PER_COLUMN, -1)
+    tests["limit"][splits.order] = np.where(is_set, 0, rank + LOWEST)
+    if columns.has_masks:
+        sizes = sources["size"][splits.source[is_set]]
+        _write_answers(trees, columns, splits.nodes[is_set], tests[splits.order[is_set]], sizes)
+    return columns, tests
+
+
+def plan_sweep(trees: Trees, block_rows: int) -> Plan | None:
+    """None where the forest must be walked."""
+    top, is_split = _top_nodes(trees)
+    nodes, exits = top[:, :EXITS][is_split], top[:, EXITS:].ravel()
+    if not len(nodes) or not (planned := _plan_columns(trees, nodes, block_rows)):
+        return None
+    tests = np.zeros(is_split.shape, TEST)
+    tests["limit"] = HIGHEST
+    columns, tests[is_split] = planned
+    return Plan(
+        trees=trees,
+        columns=columns,
+        n_lower_forks=2**FORK_LEVELS * (trees.max_depth > FORK_LEVELS),
         tests=tests,
         exits=exits,
         exit_values=trees.values[exits],
-        sources=sources,
-        grids=grids,
-        grid_words=np.empty(n_words.sum(), np.int64),
-        columns=np.where(n_answers, np.cumsum(n_answers) - n_answers, columns % 2**32),
-        answers=np.zeros(n_answers.sum(), np.int8),
-        has_masks=bool(is_category.any()),
     )
-    lay_grids(plan, thresholds[edge_starts])
-    if plan.has_masks:
-        write_answers(
-            plan, nodes[is_category], places[is_category], listed["size"][source[is_category]]
-        )
-    return plan

@@ -125,7 +125,7 @@ class RemoteShard(Shard):
         self.orders = self.room.make_orders()
         self.attach(self.room, self.orders)
         self._build = run_once(Steps(self.rows.route_and_build()), self.orders, self.team)
-        self._add_leaves = run_once(Steps(self.rows.add_leaves()), self.orders, self.team)
+        self._add_leaves = run_once(Steps(self.rows.route()), self.orders, self.team)
 
     def build(self, routes: Routes, nodes: list[int], n_words: int) -> np.ndarray:
         """A row for each node: the first `n_words` of its histogram, then its tallies."""

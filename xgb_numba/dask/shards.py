@@ -80,7 +80,7 @@ class ClusterShards:
         self._waiting.append((RemoteShard.add_leaves, (self._routes(),)))
 
     def end_round(self, trees: Sequence[tuple[int, Tree]]) -> None:
-        self._waiting.append((Shard.add_to_evaluations, (Forest.from_rounds([trees]),)))
+        self._waiting.append((Shard.add_to_evaluations, (trees,)))
 
     def _routes(self) -> Routes:
         """Sets are only ever added to during a tree, so each word is sent once."""

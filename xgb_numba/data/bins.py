@@ -77,7 +77,7 @@ def _locate_entries(
     for column in range(len(grids)):
         feature, own = features[column], cells[starts[column] : starts[column + 1]]
         lay_grid(cuts[feature.start + 1 : feature.start + feature.n_bins], grids[column], words)
-        locate_all(values[starts[column] :], 1, grids[column], words, feature.n_bins, own, words)
+        locate_all(values[starts[column] :], grids[column], words, feature.n_bins, own, words)
         for entry in range(len(own)):
             own[entry] += feature.start + 1
 

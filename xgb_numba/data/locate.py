@@ -11,7 +11,8 @@ import numpy as np
 from xgb_numba.runtime.buffers import Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, kernel
 from xgb_numba.runtime.intrinsics import bit_length, reinterpret, select
-from xgb_numba.runtime.maths import ALL_BUT_SIGN, clamp, ordered_bits, round_to_int
+from xgb_numba.runtime.keys import ordered_bits
+from xgb_numba.runtime.maths import ALL_BUT_SIGN, clamp, round_to_int
 
 _CELLS_PER_EDGE = 4
 _RUN = 128
@@ -83,18 +84,16 @@ def _search(edges: Ints, found: int, step: int, key: int) -> int:
 
 @helper
 def locate_all(
-    values: Floats, stride: int, grid: Any, words: Ints, missing: int, out: Ints, scratch: Ints
+    values: Floats, grid: Any, words: Ints, missing: int, out: Ints, scratch: Ints
 ) -> None:
-    """Locates `values[::stride]`. Three short loops overlap their work better than one long one."""
+    """Two short loops, of which the first is vectorised, are quicker than one long one."""
     (guesses, edges), first_step = _parts(grid, words), grid.first_step
     origin, scale, last = grid.origin, grid.scale, grid.n_cells - 1.0
-    keys, floats, cells = scratch, reinterpret(scratch, np.float64), scratch[_RUN:]
+    keys, cells = scratch, scratch[_RUN:]
     for start in range(0, len(out), _RUN):
         count, results = min(_RUN, len(out) - start), out[start:]
         for row in range(count):
-            floats[row] = values[(start + row) * stride]
-        for row in range(count):
-            value = floats[row]
+            value = np.float64(values[start + row])
             cells[row] = _cell(value, origin, scale, last)
             keys[row] = select(value == value, ordered_bits(value), _NAN_KEY)
         for row in range(count):
@@ -117,7 +116,7 @@ def _locate(
 ) -> None:
     grids[0].start, grids[0].n_cells = SCRATCH_WORDS, n_cells
     lay_grid(edges, grids[0], words)
-    locate_all(values, 1, grids[0], words, missing, out, words)
+    locate_all(values, grids[0], words, missing, out, words)
 
 
 def locate(values: np.ndarray, edges: np.ndarray, missing: int, out: np.ndarray) -> np.ndarray:

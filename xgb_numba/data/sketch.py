@@ -16,7 +16,7 @@ from xgb_numba.data.table import Table
 from xgb_numba.runtime.buffers import Floats, Ints
 from xgb_numba.runtime.compile import kernel
 from xgb_numba.runtime.intrinsics import bit_length
-from xgb_numba.runtime.maths import ordered_bits
+from xgb_numba.runtime.keys import ordered_bits
 from xgb_numba.runtime.team import Team
 
 

@@ -49,6 +49,11 @@ def bit_length(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def count_ones(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def select(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """`if_true if condition else if_false`, with no branch to mispredict."""
 

@@ -107,39 +107,55 @@ def load_halves(_: Any, words: Any, start: Any, step: Any, half: Any) -> Any:
     return LanesType(types.int32, LANES)(words, types.int64, step, half), lower
 
 
-# Three rounds of these shuffles, each between rows so far apart, transpose eight by eight.
-_TRANSPOSE = (
-    (1, [0, 8, 2, 10, 4, 12, 6, 14]),
-    (2, [0, 1, 8, 9, 4, 5, 12, 13]),
-    (4, [0, 1, 2, 3, 8, 9, 10, 11]),
-)
+@intrinsic
+def load_spaced(_: Any, buffer: Any, step: Any) -> Any:
+    """As many lanes as bytes have: runs of eight elements that start `step` apart."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(_lanes_of(buffer.dtype))
+        starts = ([args[0], builder.mul(args[1], I64(run))] for run in range(BYTE_LANES // LANES))
+        runs = [
+            builder.load(_address(context, builder, signature, start, vector, LANES), align=1)
+            for start in starts
+        ]
+        while len(runs) > 1:
+            both = ir.VectorType(I32, 2 * runs[0].type.count)([*range(2 * runs[0].type.count)])
+            runs = [*runs[2:], builder.shuffle_vector(runs[0], runs[1], both)]
+        return runs[0]
+
+    return LanesType(buffer.dtype, BYTE_LANES)(buffer, types.int64), lower
 
 
 @intrinsic
-def transpose(_: Any, source: Any, row_step: Any, target: Any) -> Any:
-    """Writes the first eight floats of eight rows to `target` as float64, column by column."""
+def gather(_: Any, buffer: Any, step: Any, last: Any) -> Any:
+    """Eight elements that lie `step` apart. `buffer[last]` stands in for any beyond it."""
+    lanes = _lanes_of(buffer.dtype)
 
-    def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
-        def address(buffer: Any, value: Any, start: Any) -> Any:
-            vector = context.get_value_type(_lanes_of(buffer.dtype))
-            signature = types.none(buffer, types.int64)
-            return _address(context, builder, signature, [value, start], vector, LANES)
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(lanes)(ir.Undefined)
+        for lane in range(LANES):
+            index = call(builder, "llvm.smin.i64", I64, builder.mul(args[1], I64(lane)), args[2])
+            value = builder.load(element_address(context, builder, signature, [args[0], index]))
+            vector = builder.insert_element(vector, value, I32(lane))
+        return vector
 
-        starts = (builder.mul(args[1], I64(row)) for row in range(LANES))
-        rows = [builder.load(address(source, args[0], start), align=1) for start in starts]
-        for apart, picks in _TRANSPOSE:
-            low, high = (ir.VectorType(I32, LANES)([p + by for p in picks]) for by in (0, apart))
-            rows = [
-                builder.shuffle_vector(
-                    rows[row & ~apart], rows[row | apart], high if row & apart else low
-                )
-                for row in range(LANES)
-            ]
-        for column, values in enumerate(rows):
-            to = address(target, args[2], I64(column * LANES))
-            builder.store(builder.fpext(values, ir.VectorType(ir.DoubleType(), LANES)), to, align=1)
+    return lanes(buffer, types.int64, types.int64), lower
 
-    return types.none(source, types.int64, target), lower
+
+@intrinsic
+def as_bits(_: Any, mask: Any) -> Any:
+    """A bit for each lane of a comparison."""
+    return types.int64(mask), lambda _, builder, __, args: builder.zext(
+        builder.bitcast(args[0], ir.IntType(mask.count)), I64
+    )
+
+
+@intrinsic
+def to_bytes(_: Any, lanes: Any) -> Any:
+    result = LanesType(types.int8, lanes.count)
+    return result(lanes), lambda context, builder, _, args: builder.trunc(
+        args[0], context.get_value_type(result)
+    )
 
 
 @intrinsic

@@ -64,13 +64,6 @@ def log(x: float) -> float:
 
 
 @inline
-def ordered_bits(value: float) -> int:
-    """An integer that sorts as the float does. Adding zero turns -0.0 into 0.0."""
-    bits = bits_of(value + 0.0)
-    return bits ^ ((bits >> 63) & ALL_BUT_SIGN)
-
-
-@inline
 def scramble(seed: int, number: int) -> int:
     """64 random bits that depend only on the arguments (SplitMix64)."""
     bits = seed + (number + 1) * -0x61C8864680B583EB

@@ -11,7 +11,7 @@ from xgb_numba.training.shard import BinnedPart, Evaluation, Plan, Shard
 from xgb_numba.training.source import Part
 from xgb_numba.training.trainer import count_outputs
 from xgb_numba.tree.grower import Grower
-from xgb_numba.tree.nodes import Forest, Tree
+from xgb_numba.tree.nodes import Tree
 from xgb_numba.tree.orders import Steps, run_steps
 
 T = TypeVar("T")
@@ -55,7 +55,7 @@ class LocalShards:
         self.steps = (
             Steps(grower.start),
             Steps(rows.route_and_build() + grower.search(rows)),
-            Steps(grower.finish + rows.add_leaves()),
+            Steps(grower.finish + rows.route()),
         )
         self._arguments = (
             self.team.board,
@@ -68,8 +68,7 @@ class LocalShards:
         self._run(*self._arguments)
 
     def end_round(self, trees: Sequence[tuple[int, Tree]]) -> None:
-        if self.shard.evaluations:
-            self.shard.add_to_evaluations(Forest.from_rounds([trees]))
+        self.shard.add_to_evaluations(trees)
 
 
 class LocalSource:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from xgb_numba.booster.predict import Predictor, batches, run_walk
-from xgb_numba.booster.walk import Walk, make_trees, prepare
+from xgb_numba.booster.steps import LatestTree
+from xgb_numba.booster.walk import Walk
 from xgb_numba.data.bins import Bins, bin_table
 from xgb_numba.data.layout import Layout
 from xgb_numba.objectives.gradients import (
@@ -24,7 +25,7 @@ from xgb_numba.runtime.compile import task
 from xgb_numba.runtime.team import Team
 from xgb_numba.training.source import Part
 from xgb_numba.training.survey import Weighting
-from xgb_numba.tree.nodes import Forest
+from xgb_numba.tree.nodes import Forest, Tree
 from xgb_numba.tree.orders import Orders
 from xgb_numba.tree.regroup import Recoder, coarse_bins
 from xgb_numba.tree.rows import Rows, RowValues, TreeStart
@@ -32,8 +33,6 @@ from xgb_numba.tree.rules import Room, Rules
 
 # Takes the truth and the margins as (rows, outputs). Returns weighted gradients and hessians.
 Gradients = Callable[[Truth, np.ndarray], tuple[Any, Any]]
-
-_NO_TREES = Forest.from_rounds([])
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,6 @@ class Plan:
     parameters: np.ndarray  # the loss's, for each output
     intercept: np.ndarray
     forest: Forest  # the trees so far
-    trees_per_round: int
     metrics: Sequence[Metric]
 
 
@@ -57,7 +55,8 @@ def starting_margins(part: Part, plan: Plan, team: Team) -> np.ndarray:
     margins = np.empty((len(plan.intercept), part.table.n_rows))
     margins[:] = plan.intercept[:, None] if part.base_margin is None else part.base_margin.T
     if plan.forest.n_trees:
-        Predictor(plan.forest, part.table.schema).add(part.table, margins, team)
+        table = part.table
+        Predictor(plan.forest, table.schema, table.dtype).add(table, margins, team)
     return margins
 
 
@@ -88,13 +87,14 @@ class Evaluation:
         self.margins = starting_margins(part, plan, team) if margins is None else margins
         self.walks: list[Walk] = []
         if margins is None:
-            self.trees = make_trees(_NO_TREES, part.table.schema)
-            own = batches(part.table, plan.trees_per_round, self.margins, team)
-            self.walks = [Walk(trees=self.trees, batch=batch) for batch in own]
+            table = part.table
+            self.latest = LatestTree(table.schema, table.dtype)
+            own = batches(table, 1, table.schema.n_features, self.margins, team)
+            self.walks = [Walk(trees=self.latest.trees, batch=batch) for batch in own]
 
-    def add(self, trees: dict[str, Any], team: Team) -> None:
+    def add(self, output: int, tree: Tree, team: Team) -> None:
         if self.walks:
-            self.trees.update(trees)
+            self.latest.replace(output, tree)
         for job in self.walks:
             run_walk(job, team)
 
@@ -180,11 +180,11 @@ class Shard:
     def rearrange(self, used: np.ndarray) -> None:
         self.rows.rearrange(used)
 
-    def add_to_evaluations(self, forest: Forest) -> None:
-        trees = prepare(forest)
+    def add_to_evaluations(self, trees: Sequence[tuple[int, Tree]]) -> None:
         for parts in self.evaluations:
             for evaluation in parts:
-                evaluation.add(trees, self.team)
+                for output, tree in trees:
+                    evaluation.add(output, tree, self.team)
 
     def evaluate(self) -> list[list[Score]]:
         """For each evaluation set, the scores of each of its parts."""

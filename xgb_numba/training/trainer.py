@@ -105,7 +105,6 @@ class Trainer:
             parameters=_loss_parameters(settings, self.n_outputs),
             intercept=intercept,
             forest=Forest.from_rounds([]) if earlier is None else earlier.forest,
-            trees_per_round=self.n_outputs * settings["num_parallel_tree"],
             metrics=metrics,
         )
         self.shards = source.open(self.plan)

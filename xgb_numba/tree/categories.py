@@ -10,7 +10,8 @@ from typing import Any
 from xgb_numba.runtime.buffers import Ints
 from xgb_numba.runtime.compile import helper, inline, reordering_sums, task
 from xgb_numba.runtime.intrinsics import atomic_add, select
-from xgb_numba.runtime.maths import ordered_bits, sort
+from xgb_numba.runtime.keys import ordered_bits
+from xgb_numba.runtime.maths import sort
 from xgb_numba.runtime.structs import Struct
 from xgb_numba.tree.numeric import band_of, cells_of, prefix_sums
 from xgb_numba.tree.search import Search, candidate_of, offer_prefixes, open_block

@@ -7,7 +7,8 @@ import numpy as np
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints
 from xgb_numba.runtime.compile import helper, kernel, task
 from xgb_numba.runtime.intrinsics import copy
-from xgb_numba.runtime.maths import ordered_bits, scramble, sort, uniform
+from xgb_numba.runtime.keys import ordered_bits
+from xgb_numba.runtime.maths import scramble, sort, uniform
 from xgb_numba.runtime.structs import Struct
 from xgb_numba.tree.state import NONE, Growth
 

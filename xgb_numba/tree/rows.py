@@ -151,12 +151,13 @@ class Rows:
     def route_and_build(self) -> list[Step]:
         n_tallies = self.n_slices * self.rules.charges_categories(self.bins.layout)
         return [
-            *self.add_leaves(),
+            *self.route(),
             Step(tally_moments, self.sampler, n_tallies),
             *building(self.builder),
         ]
 
-    def add_leaves(self) -> list[Step]:
+    def route(self) -> list[Step]:
+        """The steps that apply splits, and add leaves to the margins."""
         return [self._marking(), Step(follow_routes, self.router, self.n_slices)]
 
     def _marking(self) -> Step:
