@@ -111,7 +111,7 @@ class ClusterShards:
     def _record(self, calls: list[Call]) -> None:
         for method, args in calls:
             if method is Shard.add_to_evaluations:  # the end of a round
-                self._rounds.append(args[0].round(0))
+                self._rounds.append(args[0])
                 self._done = [call for call in self._done if call[0] is RemoteShard.make_room][-1:]
             elif method is not Shard.evaluate:
                 self._done.append((method, args))

@@ -23,6 +23,7 @@ class Bins:
     codes: np.ndarray  # the bytes of the dense columns
     starts: np.ndarray  # where each feature's column starts in `codes`
     # csc_array (rows, features). For each entry of a sparse feature, the number of its cell.
+    # None if no feature is sparse.
     entries: Any
 
     @classmethod
@@ -37,8 +38,9 @@ class Bins:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        entries = sparse.vstack([part.entries for part in parts], format="csc")
-        whole = cls.empty(parts[0].layout, entries.shape[0], entries)
+        stored = [part.entries for part in parts if part.entries is not None]
+        entries = sparse.vstack(stored, format="csc") if stored else None
+        whole = cls.empty(parts[0].layout, sum(part.n_rows for part in parts), entries)
         for feature in whole.layout.stored_as(NARROW, WIDE, PRESORTED).tolist():
             np.concatenate([part.column(feature) for part in parts], out=whole.column(feature))
         return whole
@@ -84,9 +86,9 @@ def _locate_entries(
 
 def _bin_entries(table: Table, layout: Layout, team: Team) -> Any:
     chosen, shape = layout.stored_as(SPARSE), (table.n_rows, len(layout.features))
-    sizes = np.zeros(shape[1] + 1, np.int64)
     if not len(chosen):
-        return sparse.csc_array((np.empty(0, np.uint32), sizes[:0], sizes), shape=shape)
+        return None
+    sizes = np.zeros(shape[1] + 1, np.int64)
     stored, features = _stored(table, chosen, team), layout.features[chosen]
     sizes[chosen + 1] = np.diff(stored.indptr)
     grids, cells = np.zeros(len(chosen), GRID), np.empty(stored.nnz, np.uint32)

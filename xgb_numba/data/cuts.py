@@ -46,7 +46,10 @@ def _cut_widest_gaps(lows: Floats, highs: Floats, most: int, cut_before: Bytes) 
 def group_cells(
     lows: Floats, highs: Floats, weights: Floats, cut_before: Bytes, starts: Ints
 ) -> None:
-    """Fills `starts` with the first cell of each bin, and the end. Cells must outnumber bins."""
+    """Fills `starts` with the first cell of each bin and the end, and marks the cuts between them.
+
+    Cells must outnumber bins.
+    """
     count, n_bins = len(weights), len(starts) - 1
     light = 0.0
     for cell in range(count):
@@ -77,7 +80,7 @@ def group_cells(
             cut = free > 0 and (held + weights[cell] / 2 > target or free == open_boundaries)
             free, open_boundaries = free - cut, open_boundaries - 1
         if cut:
-            starts[n_started] = cell
+            starts[n_started], cut_before[cell] = cell, True
             light -= held
             n_started, held, target = n_started + 1, 0.0, light / (free + 1)
 

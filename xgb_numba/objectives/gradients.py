@@ -44,7 +44,7 @@ def _shifted(margin: float, label: float) -> float:
 
 
 @inline
-def log_curvature(margin: float, label: float) -> float:
+def _log_curvature(margin: float, label: float) -> float:
     """Squared-log's gradient over the residual. The true hessian can be negative."""
     shifted = _shifted(margin, label)
     ratio = (label + 1) / shifted
@@ -57,7 +57,7 @@ def squared_log(margin: float, label: float, _: float, mean_h: float) -> tuple[f
 
     Both are divided by the mean hessian, so that λ and min_child_weight keep their meaning.
     """
-    hessian = log_curvature(margin, label) / mean_h
+    hessian = _log_curvature(margin, label) / mean_h
     return (_shifted(margin, label) - (label + 1)) * hessian, hessian
 
 
@@ -122,9 +122,17 @@ def tweedie(margin: float, label: float, power: float, scale: float) -> tuple[fl
     return rising - falling, (2 - power) * rising + (power - 1) * falling
 
 
+# A scale is a mean of terms. Those take the place of the gradients, whose totals then give it.
+
+
 @inline
-def root_residual(margin: float, label: float) -> float:
-    return math.sqrt(abs(margin - label))
+def root_residual(margin: float, label: float, _: float, scale: float) -> tuple[float, float]:
+    return math.sqrt(abs(margin - label)), 1.0
+
+
+@inline
+def log_curvature(margin: float, label: float, _: float, scale: float) -> tuple[float, float]:
+    return _log_curvature(margin, label), 1.0
 
 
 @inline
@@ -172,10 +180,8 @@ def measure(job: Derivatives, block: int, thread: int) -> None:
 def gradient_task(formula: Callable[..., tuple[float, float]]) -> task:
     def differentiate(job: Derivatives, block: int, thread: int) -> None:
         for output in range(len(job.scales)):
-            margins, labels = (
-                _block(job, job.margins, output, block),
-                _block(job, job.labels, output, block),
-            )
+            margins = _block(job, job.margins, output, block)
+            labels = _block(job, job.labels, output, block)
             gradients = _block(job, job.gradients, output, block)
             hessians = _block(job, job.hessians, output, block)
             parameter, scale = job.parameters[output], job.scales[output]
@@ -187,24 +193,6 @@ def gradient_task(formula: Callable[..., tuple[float, float]]) -> task:
 
     differentiate.__qualname__ = f"differentiate_{formula.__name__}"  # names its machine code
     return task(differentiate)
-
-
-def statistic_task(formula: Callable[[float, float], float]) -> task:
-    """Puts the formula's terms in place of the gradients, so that their totals are its own."""
-
-    def accumulate(job: Derivatives, block: int, thread: int) -> None:
-        for output in range(len(job.scales)):
-            margins, labels = (
-                _block(job, job.margins, output, block),
-                _block(job, job.labels, output, block),
-            )
-            terms = _block(job, job.gradients, output, block)
-            for row in range(len(margins)):
-                terms[row] = formula(margins[row], labels[row])
-            _measure(job, output, block)
-
-    accumulate.__qualname__ = f"accumulate_{formula.__name__}"
-    return task(accumulate)
 
 
 @task

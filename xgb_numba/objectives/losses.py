@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from xgb_numba.objectives import gradients
-from xgb_numba.objectives.gradients import gradient_task, statistic_task
+from xgb_numba.objectives.gradients import gradient_task
 from xgb_numba.runtime.compile import task
 
 
@@ -35,7 +35,7 @@ class Loss:
     weighs_positives: bool = False  # whether scale_pos_weight applies
 
 
-_RESIDUAL_SIZE = Scale(statistic_task(gradients.root_residual), 2)
+_RESIDUAL_SIZE = Scale(gradient_task(gradients.root_residual), 2)
 _NOT_NEGATIVE = LabelRange("at least 0", lambda y: y >= 0)
 
 LOSSES = {
@@ -47,7 +47,7 @@ LOSSES = {
         "rmsle",
         start="log mean",
         labels=LabelRange("above -1", lambda y: y > -1),
-        scale=Scale(statistic_task(gradients.log_curvature), 1),
+        scale=Scale(gradient_task(gradients.log_curvature), 1),
     ),
     "reg:logistic": Loss(
         gradient_task(gradients.logistic),

@@ -46,8 +46,10 @@ Metric = Callable[[Truth, np.ndarray, np.ndarray], list[Score]]
 
 
 def combine(shares: list[Score]) -> float:
-    weight = sum(share.weight for share in shares)
-    mean = sum(share.mean * (share.weight / weight) for share in shares)
+    mean = shares[0].mean
+    if len(shares) > 1:
+        weight = sum(share.weight for share in shares)
+        mean = sum(share.mean * (share.weight / weight) for share in shares)
     return math.sqrt(mean) if shares[0].is_rooted else mean
 
 

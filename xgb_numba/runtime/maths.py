@@ -126,6 +126,6 @@ def coarsely(value: float) -> float:
     return math.ldexp(round(mantissa * 2**20), exponent - 20) if math.isfinite(value) else value
 
 
-def unit_for(total: float, bits: int) -> float:
-    """The power of two in units of which `total` fits in so many bits."""
-    return math.ldexp(1.0, max(math.frexp(total)[1] - bits, -1000))
+def unit_for(exponent: int) -> float:
+    """The power of two in units of which a sum below `2**exponent` fits in `FLOAT_BITS`."""
+    return math.ldexp(1.0, max(exponent - FLOAT_BITS, -1000))

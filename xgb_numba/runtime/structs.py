@@ -9,6 +9,7 @@ A struct reaches a kernel as one address. That is what lets any thread run any t
 it keeps a call from Python near a microsecond however many arrays are involved.
 """
 
+import array
 import hashlib
 import typing
 from collections.abc import Mapping
@@ -60,17 +61,16 @@ def type_of(value: Any) -> Any:
     return types.float64 if kind_of(value) == "float" else types.int64
 
 
-class _Number:
+def _number(word: int, is_float: bool) -> property:
     """A field that is read from the shared memory, since a kernel may have set it."""
 
-    def __init__(self, word: int, view: str) -> None:
-        self.word, self.view = word, view
+    def read(owner: Any) -> Any:
+        return (owner._floats if is_float else owner._ints)[word]
 
-    def __get__(self, owner: Any, _: Any = None) -> Any:
-        return owner.__dict__[self.view][self.word]
+    def write(owner: Any, value: Any) -> None:
+        (owner._floats if is_float else owner._ints)[word] = value
 
-    def __set__(self, owner: Any, value: Any) -> None:
-        owner.__dict__[self.view][self.word] = value
+    return property(read, write)
 
 
 class _Reference:
@@ -102,17 +102,13 @@ class Struct:
     _types: ClassVar[dict[tuple[Any, ...], StructType]]
 
     def __init_subclass__(cls) -> None:
-        cls._hints, cls._references, cls._constants, cls._types = (
-            dict(cls.__annotations__),
-            [],
-            [],
-            {},
-        )
+        cls._hints = dict(cls.__annotations__)
+        cls._references, cls._constants, cls._types = [], [], {}
         cls._defaults = {name: vars(cls)[name] for name in cls._hints if name in vars(cls)}
         for position, (name, hint) in enumerate(cls._hints.items()):
             word = position * _WORDS_PER_FIELD
             if hint in _SCALARS:
-                setattr(cls, name, _Number(word, "_floats" if hint is float else "_ints"))
+                setattr(cls, name, _number(word, hint is float))
             elif typing.get_origin(hint) is Annotated:
                 cls._constants.append(name)
             else:
@@ -124,9 +120,9 @@ class Struct:
         if fields.keys() != self._hints.keys():
             raise TypeError(f"wrong fields: {fields.keys() ^ self._hints.keys()}")
         self.numba_type = self._type_for(fields)
-        memory = np.zeros(len(fields) * _WORDS_PER_FIELD, np.int64)
-        self.address = address_of(memory)
-        self._ints, self._floats = memory.data, memory.view(np.float64).data
+        self._ints = array.array("q", bytes(8 * _WORDS_PER_FIELD * len(fields)))
+        self._floats = memoryview(self._ints).cast("B").cast("d")
+        self.address = self._ints.buffer_info()[0]
         for reference in self._references:
             reference.write(self, fields.pop(reference.name))
         self.update(fields)

@@ -28,8 +28,9 @@ from xgb_numba.training.survey import Weighting
 from xgb_numba.tree.nodes import Forest, Tree
 from xgb_numba.tree.orders import Orders
 from xgb_numba.tree.regroup import Recoder, coarse_bins
-from xgb_numba.tree.rows import Rows, RowValues, TreeStart
+from xgb_numba.tree.rows import Rows, RowValues
 from xgb_numba.tree.rules import Room, Rules
+from xgb_numba.tree.sums import Units
 
 # Takes the truth and the margins as (rows, outputs). Returns weighted gradients and hessians.
 Gradients = Callable[[Truth, np.ndarray], tuple[Any, Any]]
@@ -105,7 +106,7 @@ class Shard:
     ) -> None:
         """`evaluations` holds this shard's parts of each evaluation set."""
         self.part, self.evaluations, self.plan, self.team = part, evaluations, plan, team
-        self.loss = loss_of(plan.objective)
+        self.loss, self.link = loss_of(plan.objective), link_of(plan.objective)
         has_hessians = self.loss.has_hessians or plan.own_gradients is not None
         (n_outputs, n_rows), weights = part.margins.shape, part.truth.weights
         self.values = RowValues(
@@ -165,8 +166,8 @@ class Shard:
         if self.plan.coarse is not None:
             self.recoder = Recoder(self.part.bins, self.rows)
 
-    def start_tree(self, start: TreeStart) -> None:
-        self.rows.start_tree(start)
+    def start_tree(self, units: Units, output: int, seed: int, rate: float) -> None:
+        self.rows.start_tree(units, output, seed, rate)
 
     def sum_chances(self, output: int, rate: float) -> np.ndarray:
         return self.rows.sum_chances(output, rate)
@@ -188,17 +189,14 @@ class Shard:
 
     def evaluate(self) -> list[list[Score]]:
         """For each evaluation set, the scores of each of its parts."""
-        return [
-            [score for part in parts for score in self._scores(part)] for parts in self.evaluations
-        ]
+        return [self._scores(parts) for parts in self.evaluations]
 
-    def _scores(self, evaluation: Evaluation) -> list[Score]:
-        if not evaluation.truth.total_weight:
-            return []
-        margins = evaluation.margins.T
-        predictions = link_of(self.plan.objective).to_prediction(margins)
-        return [
-            s
-            for metric in self.plan.metrics
-            for s in metric(evaluation.truth, predictions, margins)
-        ]
+    def _scores(self, parts: Sequence[Evaluation]) -> list[Score]:
+        scores: list[Score] = []
+        for part in parts:
+            if part.truth.total_weight:
+                margins = part.margins.T
+                predictions = self.link.to_prediction(margins)
+                for metric in self.plan.metrics:
+                    scores += metric(part.truth, predictions, margins)
+        return scores

@@ -1,5 +1,6 @@
 """What training learns of all the rows before it starts: their weights and their cuts."""
 
+import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from xgb_numba.data.layout import Layout, lay_out, sketch_columns
 from xgb_numba.data.sketch import Request, Summary, merge_each, summarise_table
 from xgb_numba.objectives.losses import check_labels, loss_of
-from xgb_numba.runtime.maths import FLOAT_BITS, exact_sum, unit_for
+from xgb_numba.runtime.maths import exact_sum, unit_for
 from xgb_numba.runtime.team import Team
 from xgb_numba.training.source import Part, Source
 
@@ -78,7 +79,7 @@ def take_census(source: Source, settings: Mapping[str, Any]) -> tuple[Census, We
     if positives != 1 and census.n_targets > 1:
         raise ValueError("scale_pos_weight needs a y of one column.")
     factor = float(census.n_weighted / census.weight) if is_tiny else 1.0
-    return census, Weighting(factor, positives, unit_for(float(census.weight), FLOAT_BITS))
+    return census, Weighting(factor, positives, unit_for(math.frexp(census.weight)[1]))
 
 
 def _summarise_features(

@@ -1,6 +1,7 @@
 """One round of boosting: gradients, then a tree for each output, then the metrics."""
 
 import functools
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +23,6 @@ from xgb_numba.tree.features import sample_features
 from xgb_numba.tree.grower import Grower
 from xgb_numba.tree.nodes import Forest, Tree
 from xgb_numba.tree.regroup import Regrouper, coarse_layout, fine_bin_count
-from xgb_numba.tree.rows import TreeStart
 from xgb_numba.tree.rules import plan_room
 from xgb_numba.tree.sampling import HESSIAN_SHARE
 from xgb_numba.tree.sums import N_TOTALS, Totals, Units, choose_units
@@ -69,11 +69,7 @@ class Trainer:
         earlier: Model | None = None,
     ) -> None:
         self.settings, self.team, self.n_rows = settings, team, source.n_rows
-        objective, method, max_bin = (
-            settings["objective"],
-            settings["tree_method"],
-            settings["max_bin"],
-        )
+        objective, max_bin = settings["objective"], settings["max_bin"]
         self.rules = rules = make_rules(settings, source.schema, source.n_rows)
         self.census, weighting = take_census(source, settings)
         self.n_outputs = count_outputs(settings, self.census.n_targets)
@@ -89,7 +85,7 @@ class Trainer:
         self.unit_hessians = (
             not hessians_vary and self.census.counts_rows and weighting.positives == 1
         )
-        regroups = method == "approx" and hessians_vary
+        regroups = settings["tree_method"] == "approx" and hessians_vary
         n_bins = None if rules.is_exact else fine_bin_count(max_bin) if regroups else max_bin
         layout = find_layout(source, weighting, n_bins)
         coarse = coarse_layout(layout, source.schema, max_bin) if regroups else None
@@ -136,7 +132,7 @@ class Trainer:
         results = []
         for shares in zip(*self.shards.ask(Shard.evaluate), strict=True):
             by_name: dict[str, list[Score]] = {}
-            for score in (score for share in shares for score in share):
+            for score in itertools.chain(*shares):
                 by_name.setdefault(score.name, []).append(score)
             if self.plan.metrics and not by_name:
                 raise ValueError("An evaluation set has no rows, or only rows of weight zero.")
@@ -185,7 +181,7 @@ class Trainer:
     ) -> None:
         grower.set_units(units)
         grower.growth.seed = hash((seed, 1))
-        self.shards.tell(Shard.start_tree, TreeStart(units, output, seed, rate))
+        self.shards.tell(Shard.start_tree, units, output, seed, rate)
         if self.regrouper is not None:
             self.shards.tell(Shard.recode, self.regrouper.regroup(self._sum(Shard.weigh_bins)))
         rate = self.rules.colsample_bytree

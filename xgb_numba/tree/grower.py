@@ -32,7 +32,6 @@ from xgb_numba.tree.sums import Encoding, Units
 _BLOCK_CELLS = (3072, 8192)
 _BAND_CELLS = 128
 _BAND_COST = 32  # of taking one up, in cells
-_NO_STARTS = np.zeros(1, np.int64)
 _MAX_BLOCKS = 256
 _ROWS_PER_SHARED_CELL = 8  # a part's histogram must be cleared and added, so it needs this many
 
@@ -40,24 +39,25 @@ _ROWS_PER_SHARED_CELL = 8  # a part's histogram must be cleared and added, so it
 class Grower:
     def __init__(self, layout: Layout, rules: Rules, room: Room, threads: int) -> None:
         self.layout, self.rules, self.room, self.threads = layout, rules, room, threads
-        cuts = [_divide(layout.features, members, threads) for members in _kinds(layout.features)]
+        kinds = _features_by_search(layout.features)
+        cuts = {
+            kind: _divide(layout.features, own, threads) for kind, own in kinds.items() if len(own)
+        }
         self.orders = room.make_orders()
-        self.growth = self._make_growth(n_blocks=sum(len(cut["block_starts"]) - 1 for cut in cuts))
+        self.growth = self._make_growth(sum(len(cut["block_starts"]) - 1 for cut in cuts.values()))
         limited = rules.reg_alpha or rules.max_delta_step or rules.monotone.any()
-        searches: list[Search] = []
-        for cut in cuts:
+        self._searches: dict[str, Search] = {}
+        for kind, cut in cuts.items():
             most_bands = len(cut["band_starts"]) + 8  # and a cache line between threads
-            search = Search(
+            self._searches[kind] = Search(
                 growth=self.growth,
-                first_block=sum(map(_n_blocks, searches)),
+                first_block=sum(map(_n_blocks, self._searches.values())),
                 ceilings=np.empty(threads * most_bands),
                 most_bands=most_bands,
                 lanes=room.lanes,
                 is_free=not limited and rules.min_child_samples == 1,
                 **cut,
             )
-            searches.append(search)
-        self._numeric, self._sorted, self._categorical = searches
         self._units: Units | None = None
         self.start = [Step(start_tree, self.growth)]
         self.finish = [Step(finish_tree, self.growth)]
@@ -67,13 +67,14 @@ class Grower:
         steps = [Step(read_tallies, self.growth)]
         if len(self.growth.allowed):
             steps.append(Step(allow_features, self._node_features(), 1, PER_PAIR))
-        steps.append(Step(search_numeric, self._numeric, _n_blocks(self._numeric), PER_PAIR))
-        if rows is not None and _n_blocks(self._sorted):
-            job = self._sorted_search(rows)
-            steps.append(Step(search_presorted, job, _n_blocks(self._sorted), PER_PAIR))
-        if _n_blocks(self._categorical):
-            sets = self._category_search()
-            steps.append(Step(search_categories, sets, _n_blocks(self._categorical), PER_PAIR))
+        if search := self._searches.get("numeric"):
+            steps.append(Step(search_numeric, search, _n_blocks(search), PER_PAIR))
+        if rows is not None and (search := self._searches.get("presorted")):
+            job = self._sorted_search(search, rows)
+            steps.append(Step(search_presorted, job, _n_blocks(search), PER_PAIR))
+        if search := self._searches.get("categorical"):  # last, as it prunes by the others' result
+            sets = self._category_search(search)
+            steps.append(Step(search_categories, sets, _n_blocks(search), PER_PAIR))
             steps.append(Step(write_sets, sets, 1, PER_PAIR))
         return [*steps, Step(choose_splits, self.growth)]
 
@@ -83,10 +84,10 @@ class Grower:
             self.growth.encoding.update(units._asdict())
 
     def take_tree(self) -> Tree:
-        growth = self.growth
+        growth, sets = self.growth, self.growth.tree_sets
         # NumPy copies records field by field, and bytes many times sooner.
         nodes = np.frombuffer(growth.tree_nodes[: growth.n_tree_nodes].tobytes(), NODE)
-        return Tree(nodes, growth.tree_sets[: growth.n_tree_words].copy())
+        return Tree(nodes, sets[: growth.n_tree_words].copy() if len(sets) else sets)
 
     def _make_growth(self, n_blocks: int) -> Growth:
         layout, rules, room = self.layout, self.rules, self.room
@@ -144,10 +145,10 @@ class Grower:
             scratch=np.empty(self.threads * 2 * len(rules.feature_weights), np.int64),
         )
 
-    def _sorted_search(self, rows: Rows) -> SortedSearch:
+    def _sorted_search(self, search: Search, rows: Rows) -> SortedSearch:
         max_runs = self.layout.n_rows // RUN_ROWS + 16
         return SortedSearch(
-            search=self._sorted,
+            search=search,
             partition=rows.partition,
             words=rows.sampler.words,
             presorted=rows.presorted,
@@ -160,10 +161,10 @@ class Grower:
             prefixes=np.empty(self.threads * SCAN_WORDS, np.int64),
         )
 
-    def _category_search(self) -> CategorySearch:
-        most_cells = int(self.layout.features["n_bins"][self._categorical.members].max()) + 8
+    def _category_search(self, search: Search) -> CategorySearch:
+        most_cells = int(self.layout.features["n_bins"][search.members].max()) + 8
         return CategorySearch(
-            search=self._categorical,
+            search=search,
             max_cat_to_onehot=self.rules.max_cat_to_onehot,
             max_cat_threshold=self.rules.max_cat_threshold,
             root_keys=np.empty(len(self.layout.lows), np.int64),
@@ -176,21 +177,18 @@ def _n_blocks(search: Search) -> int:
     return len(search.block_starts) - 1
 
 
-def _kinds(features: np.ndarray) -> list[np.ndarray]:
-    """The features of each search. Numeric come first: the categorical prunes by their result."""
+def _features_by_search(features: np.ndarray) -> dict[str, np.ndarray]:
     is_sorted, is_category = features["storage"] == PRESORTED, features["n_levels"] > 0
     numeric = np.flatnonzero(~is_sorted & ~is_category)
-    return [
-        numeric[features["start"][numeric].argsort()],
-        is_sorted.nonzero()[0],
-        is_category.nonzero()[0],
-    ]
+    return {
+        "numeric": numeric[features["start"][numeric].argsort()],
+        "presorted": is_sorted.nonzero()[0],
+        "categorical": is_category.nonzero()[0],
+    }
 
 
 def _divide(features: np.ndarray, members: np.ndarray, threads: int) -> dict[str, Any]:
     """Cuts a search's features into bands, and those into blocks of about equal work."""
-    if not len(members):
-        return {"members": members, "band_starts": _NO_STARTS, "block_starts": _NO_STARTS}
     own = {
         name: features[name][members]
         for name in ("start", "n_bins", "n_codes", "n_levels", "storage")

@@ -83,10 +83,11 @@ class Forest:
         """From each round's pairs of (output, tree)."""
         trees = [tree for members in rounds for _, tree in members]
         # Joining bytes is many times quicker than NumPy's concatenation of records.
-        nodes = b"".join(tree.nodes.tobytes() for tree in trees)
+        nodes = b"".join([tree.nodes.tobytes() for tree in trees])
+        sets = [tree.sets for tree in trees if len(tree.sets)]
         return cls(
             nodes=np.frombuffer(nodes, NODE),
-            sets=np.concatenate([np.empty(0, np.int64), *(tree.sets for tree in trees)]),
+            sets=np.concatenate([np.empty(0, np.int64), *sets]),
             starts=_offsets([len(tree.nodes) for tree in trees]),
             set_starts=_offsets([len(tree.sets) for tree in trees]),
             outputs=np.array([output for members in rounds for output, _ in members], np.int64),

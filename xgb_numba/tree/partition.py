@@ -10,6 +10,7 @@ only need their margins updated. A split rearranges its node's span of each run 
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from xgb_numba.data.bins import Bins
 from xgb_numba.data.layout import SPARSE
@@ -24,6 +25,8 @@ from xgb_numba.tree.orders import Orders
 SPAN = np.dtype([("start", np.int32), ("stop", np.int32)])
 RUNS_PER_SLICE = 2
 
+_NO_ENTRIES = sparse.csc_array((1, 1), dtype=np.uint32)
+
 
 class Columns(Struct):
     """`Bins`, as kernels see them."""
@@ -37,13 +40,14 @@ class Columns(Struct):
 
     @classmethod
     def of(cls, bins: Bins) -> "Columns":
+        entries = _NO_ENTRIES if bins.entries is None else bins.entries
         return cls(
             features=bins.layout.features,
             codes=bins.codes,
             starts=bins.starts,
-            entry_starts=bins.entries.indptr.astype(np.int64),
-            entry_rows=bins.entries.indices.astype(np.int32, copy=False),
-            entry_cells=bins.entries.data,
+            entry_starts=entries.indptr.astype(np.int64),
+            entry_rows=entries.indices.astype(np.int32, copy=False),
+            entry_cells=entries.data,
         )
 
 

@@ -4,6 +4,7 @@ The fine bins are made once. Their hessians are one more integer histogram, so t
 the first, depend on neither the order of the rows nor the shards.
 """
 
+import copy
 import dataclasses
 
 import numpy as np
@@ -77,14 +78,15 @@ def _regroup(job: Regrouping, member: int, thread: int) -> None:
         weights[fine.common_bin] = max(hessians[fine.common_bin] + unlisted, 0)
     lows, highs = job.fine_lows[fine.start + 1 :], job.fine_highs[fine.start + 1 :]
     starts = job.starts[scratch : scratch + coarse.n_bins + 1]
-    group_cells(
-        lows[: fine.n_bins], highs, weights[: fine.n_bins], job.cut_before[scratch:], starts
-    )
+    cut_before = job.cut_before[scratch:]
+    group_cells(lows[: fine.n_bins], highs, weights[: fine.n_bins], cut_before, starts)
+    new_lows, new_highs = job.lows[coarse.start + 1 :], job.highs[coarse.start + 1 :]
     for code in range(coarse.n_bins):
-        cell = coarse.start + 1 + code
-        job.lows[cell], job.highs[cell] = lows[starts[code]], highs[starts[code + 1] - 1]
-        for fine_code in range(starts[code], starts[code + 1]):
-            job.cell_map[fine.start + 1 + fine_code] = cell
+        new_lows[code], new_highs[code] = lows[starts[code]], highs[starts[code + 1] - 1]
+    cell_map, cell = job.cell_map[fine.start + 1 :], coarse.start + 1
+    for code in range(fine.n_bins):
+        cell += cut_before[code]
+        cell_map[code] = cell
 
 
 class Regrouper:
@@ -145,10 +147,8 @@ def _recode(job: Recoding, member: int, thread: int) -> None:
     feature = job.members[member]
     fine, coarse = job.fine.features[feature], job.coarse.features[feature]
     source = job.fine.codes[job.fine.starts[feature] :][: job.n_rows * fine.width]
-    target, cell_map = (
-        job.coarse.codes[job.coarse.starts[feature] :],
-        job.cell_map[fine.start + 1 :],
-    )
+    target = job.coarse.codes[job.coarse.starts[feature] :]
+    cell_map = job.cell_map[fine.start + 1 :]
     if fine.width == 1:
         _translate(source, cell_map, coarse.start + 1, target)
     elif coarse.width == 1:
@@ -161,7 +161,7 @@ def _recode(job: Recoding, member: int, thread: int) -> None:
 def coarse_bins(fine: Bins, coarse: Layout) -> Bins:
     """Room for the coarse codes, with those of the features that never change filled in."""
     coarse = dataclasses.replace(coarse, features=coarse.features.copy())
-    bins = Bins.empty(coarse, fine.n_rows, fine.entries.copy())
+    bins = Bins.empty(coarse, fine.n_rows, copy.deepcopy(fine.entries))
     fixed = ~_changing(fine.layout, coarse) & (coarse.features["storage"] != SPARSE)
     for feature in np.flatnonzero(fixed).tolist():
         bins.column(feature)[:] = fine.column(feature)
@@ -198,7 +198,7 @@ class Recoder:
     def recode(self, cell_map: np.ndarray) -> None:
         rows, self.job.cell_map = self.rows, cell_map
         rows.team.run(_recode, self.job, len(self.job.members))
-        if len(self.builder.sparse_bounds) > 1:
+        if self.fine.entries is not None:
             cell_map.take(self.fine.entries.data, out=rows.columns.entry_cells)
             cell_map.take(self.builder.sparse_cells, out=rows.builder.sparse_cells)
             _move_common_bins(self.fine.layout, rows.bins.layout, cell_map)

@@ -50,13 +50,6 @@ class RowValues(NamedTuple):
     weights: np.ndarray  # (rows,)
 
 
-class TreeStart(NamedTuple):
-    units: Units
-    output: int
-    seed: int
-    rate: float
-
-
 class Rows:
     """`pieces` gives each stretch of the rows as (its first row in the whole table, its length)."""
 
@@ -68,13 +61,8 @@ class Rows:
         rules: Rules,
         team: Team,
     ) -> None:
-        self.bins, self.values, self.pieces, self.rules, self.team = (
-            bins,
-            values,
-            pieces,
-            rules,
-            team,
-        )
+        self.bins, self.values, self.pieces = bins, values, pieces
+        self.rules, self.team = rules, team
         self.columns = Columns.of(bins)
         self.has_idle_rows = rules.subsample < 1 or not values.weights.all()
 
@@ -126,13 +114,13 @@ class Rows:
         )
         self.builder = self.make_builder(self.bins, self.columns, True, orders)
 
-    def start_tree(self, start: TreeStart) -> None:
+    def start_tree(self, units: Units, output: int, seed: int, rate: float) -> None:
         sampler = self.sampler
-        if start.units != self._units:  # they change only now and then
-            self._units = start.units
-            sampler.encoding.update(start.units._asdict())
-        sampler.output, sampler.seed, sampler.rate = start.output, start.seed, start.rate
-        self.router.output = start.output
+        if units != self._units:  # they change only now and then
+            self._units = units
+            sampler.encoding.update(units._asdict())
+        sampler.output = self.router.output = output
+        sampler.seed, sampler.rate = seed, rate
         tallies = self.orders.tallies
         tallies[FIRST] = tallies[SECOND] = 0
         self.team.run(start_root, sampler, self.n_slices)
@@ -216,9 +204,9 @@ def building(builder: Builder) -> list[Step]:
 
 def _sparse_panels(bins: Bins, team: Team) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sparse entries by row, in panels of features that threads can build side by side."""
-    chosen, features, entries = bins.layout.stored_as(SPARSE), bins.layout.features, bins.entries
-    if not len(chosen):
+    if (entries := bins.entries) is None:
         return np.zeros(1, np.int64), np.empty(0, np.int64), np.empty(0, np.uint32)
+    chosen, features = bins.layout.stored_as(SPARSE), bins.layout.features
     n_panels = max(min(team.size, entries.nnz // max(8 * bins.n_rows, 1), len(chosen)), 1)
     groups = np.array_split(chosen, n_panels)
     panels = team.map(lambda group: entries[:, group[0] : group[-1] + 1].tocsr(), groups)

@@ -19,7 +19,7 @@ from xgb_numba.runtime.buffers import Ints
 from xgb_numba.runtime.compile import inline
 from xgb_numba.runtime.intrinsics import select, shift_right
 from xgb_numba.runtime.lanes import load_halves, to_float32
-from xgb_numba.runtime.maths import FLOAT_BITS, round_to_int, to_float
+from xgb_numba.runtime.maths import FLOAT_BITS, round_to_int, to_float, unit_for
 from xgb_numba.runtime.structs import Struct
 
 _WORD_BITS = 62  # leaves room for the sign, and for rounding
@@ -76,7 +76,7 @@ def _units(
     sizes: tuple[int, ...], typical: float, row_bits: int, unit_hessians: bool, needs_counts: bool
 ) -> Units:
     """`sizes` and `typical` are exponents of two."""
-    gradient, hessian, *moments = (2.0 ** max(size - FLOAT_BITS, -1000) for size in sizes)
+    gradient, hessian, *moments = map(unit_for, sizes)
     bits = max(row_bits, _LOW_BITS)
     mask, coarser = (1 << bits) - 1, 2.0 ** (bits - _LOW_BITS)
     # A few huge labels make the unit coarse. The geometric mean speaks for the other rows.
