@@ -1,20 +1,33 @@
-"""Files of format version 1 must load in every later release. Never regenerate them."""
+"""Files and pickles of format version 1 must load in every later release. Never regenerate them."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.naive_predict import naive_margins
+from xgb_numba import XGBRegressor
 from xgb_numba.booster.files import load
 
 MODELS = Path(__file__).with_name("models")
 
 
-@pytest.mark.parametrize("encoding", ["json", "ubj"])
-def test_format_version_1(encoding):
-    model = load(MODELS / f"format-1.{encoding}")
+def stored_model(name):
+    if not name.endswith(".pkl"):
+        return load(MODELS / name)
+    found = pickle.loads((MODELS / name).read_bytes())
+    if isinstance(found, XGBRegressor):
+        assert (found.max_depth, found.missing, found.n_jobs) == (4, -999, 1)
+        return found.get_booster().model
+    assert found.model.params.pop("n_jobs") == 1
+    return found.model
+
+
+@pytest.mark.parametrize("ending", [".json", ".ubj", "-booster.pkl", "-estimator.pkl"])
+def test_format_version_1(ending):
+    model = stored_model(f"format-1{ending}")
     expected = json.loads((MODELS / "format-1-expected.json").read_text())
     assert naive_margins(model, expected["X"]).tolist() == expected["margins"]
     assert (model.missing, model.absent_is_missing) == (-999, False)
