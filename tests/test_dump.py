@@ -3,14 +3,15 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import orjson
 import pytest
 import xgboost
 
-from tests.random_models import random_model
+from tests.random_models import SCHEMA, random_model
 from xgb_numba.booster.dump import dump_trees, trees_to_dataframe
 from xgb_numba.booster.files import decode
 from xgb_numba.data.schema import Schema
-from xgb_numba.tree.nodes import LEAF, NODE, Forest, Tree
+from xgb_numba.tree.nodes import LEAF, NODE, Forest, Tree, unpack_set
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
@@ -67,6 +68,32 @@ def test_float64_numbers_round_trip():
         assert node.get("leaf", node.get("split_condition")) == exact
         assert float(printed.pop(str(node["nodeid"]))) == exact
     assert not printed
+
+
+def naive_text(model, tree, index=0, depth=0):
+    def digits(number):
+        return orjson.dumps(float(number)).decode().removesuffix(".0").replace("null", "-inf")
+
+    node, start = tree.nodes[index], "\t" * depth + f"{index}:"
+    cover = f",cover={digits(node['cover'])}\n"
+    if node["feature"] == LEAF:
+        return f"{start}leaf={digits(node['value'])}{cover}"
+    left, right = node["left"], node["left"] + 1
+    question, yes, no = f"<{digits(node['threshold'])}", left, right
+    if node["set_words"]:
+        question, yes, no = f":{{{','.join(map(str, unpack_set(node, tree.sets)))}}}", right, left
+    links = f"yes={yes},no={no},missing={left if node['default_left'] else right}"
+    text = f"{start}[{model.schema.name(node['feature'])}{question}] {links}"
+    text += f",gain={digits(node['gain'])}{cover}"
+    return text + "".join(naive_text(model, tree, child, depth + 1) for child in (left, right))
+
+
+@pytest.mark.parametrize("names", [None, ("é" * 300, "a,b", "%b", "{}")])
+@pytest.mark.parametrize("n_rounds", [0, 3])
+def test_the_text_is_what_recursion_gives(names, n_rounds):
+    model = random_model(schema=replace(SCHEMA, names=names), n_rounds=n_rounds, n_splits=60)
+    expected = [naive_text(model, model.forest.tree(tree)) for tree in range(n_rounds)]
+    assert dump_trees(model, with_stats=True) == expected
 
 
 def test_names_stay_text():

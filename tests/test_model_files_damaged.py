@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from tests.random_models import random_model
 from tests.test_model_files import both_encodings, with_nodes
 from tests.test_model_files_of_xgboost import stored
-from xgb_numba.booster.files import decode, encode, extras, load
+from xgb_numba.booster.files import decode, encode, extras, json_text, load
 from xgb_numba.booster.files.fields import MAX_BYTES
 from xgb_numba.tree.nodes import LEAF
 
 pytestmark = pytest.mark.filterwarnings("ignore:XGBoost before 3.4")
 
-OURS = {encoding: encode(random_model(n_splits=3), encoding) for encoding in ("json", "ubj")}
+OURS = {encoding: bytes(encode(random_model(n_splits=3), encoding)) for encoding in ("json", "ubj")}
 SOURCES = [("3.4.1", name) for name in ("labels", "pruned", "vector", "dart", "quantiles")]
 SOURCES += [("1.7.6", name) for name in ("codes", "parallel", "dart")]
 FILES = {
@@ -73,7 +73,8 @@ def mutate(document, data):
         del container[key]
     else:
         container[key] = value
-    return json.dumps(document).encode()
+    # With no spaces, so that the kernels read whatever they can.
+    return json.dumps(document, separators=(",", ":")).encode()
 
 
 def overwrite(contents, data):
@@ -105,7 +106,7 @@ def test_any_change_to_our_attributes_under_a_matching_digest(in_header, data):
     else:
         trees = overwrite(trees, data)
     attributes.update(extras.seal(header, trees, attributes[extras.DIGEST].split(":")[0]))
-    assert_refused_or_sound(json.dumps(document).encode())
+    assert_refused_or_sound(json_text.dumps(document))
 
 
 def test_a_number_in_place_of_each_field():

@@ -233,7 +233,7 @@ class Booster:
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
         if raw_format not in ("ubj", "json"):
             raise ValueError(f"raw_format must be 'ubj' or 'json', not {raw_format!r}.")
-        return bytearray(files.encode(self.model, "json" if raw_format == "json" else "ubj"))
+        return files.encode(self.model, raw_format)
 
     def load_model(self, fname: Any) -> None:
         if isinstance(fname, str | os.PathLike):
@@ -350,5 +350,5 @@ class Booster:
         """A pickle holds the model file, which outlives any change to these classes."""
         if self._model is None:
             return type(self), (self._early_params,)
-        document = files.encode(self.model, "ubj", warn=False)
+        document = bytes(files.encode(self.model, "ubj", warn=False))
         return type(self), ({"n_jobs": self.params.get("n_jobs")}, None, document)

@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 
 
-def write_atomically(path: str | os.PathLike[str], contents: bytes) -> None:
+def write_atomically(path: str | os.PathLike[str], contents: bytes | bytearray) -> None:
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

@@ -11,20 +11,18 @@ from xgb_numba.booster.files import json_text, ubjson
 from xgb_numba.booster.files.checks import check_model
 from xgb_numba.booster.files.fields import MAX_BYTES, require
 from xgb_numba.booster.files.read_model import read_model
-from xgb_numba.booster.files.write_model import warn_of_float32_losses, write_model
+from xgb_numba.booster.files.write_model import write_model
 from xgb_numba.booster.model import Model
 from xgb_numba.runtime.files import write_atomically
 
 _JSON_START = re.compile(rb'\s*\{\s*"')
 
 
-def encode(model: Model, format: str, *, warn: bool = True) -> bytes:
+def encode(model: Model, format: str, *, warn: bool = True) -> bytearray:
     """The bytes of a "json" or "ubj" file. With `warn`, says what XGBoost would misread."""
     if format not in ("json", "ubj"):
         raise ValueError(f"The format must be 'json' or 'ubj', not {format!r}.")
-    if warn:
-        warn_of_float32_losses(model)
-    contents = (json_text if format == "json" else ubjson).dumps(write_model(model))
+    contents = (json_text if format == "json" else ubjson).dumps(write_model(model, warn))
     # A file that could not be loaded must not replace one that can.
     _check_size(len(contents))
     return contents

@@ -1,4 +1,4 @@
-"""XGBoost's per-tree arrays, each joined end to end over the forest."""
+"""The "gradient_booster" block: the trees' arrays, and each tree's output and round."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,44 +8,26 @@ import numpy as np
 from xgb_numba.booster.files.fields import (
     MAX_ENTRIES,
     MAX_OUTPUTS,
-    Rows,
-    Runs,
     get,
     get_array,
     get_count,
     get_list,
-    get_runs,
     offsets,
     require,
     require_offsets,
 )
-
-PER_NODE = {
-    "left_children": np.int32,
-    "right_children": np.int32,
-    "split_indices": np.int32,
-    "split_conditions": np.float32,
-    "split_type": np.uint8,
-    "default_left": np.uint8,
-    "base_weights": np.float32,
-    "loss_changes": np.float32,
-    "sum_hessian": np.float32,
-}
-PER_SET = {
-    "categories_nodes": np.int32,
-    "categories_segments": np.int64,
-    "categories_sizes": np.int64,
-}
-PER_CATEGORY = {"categories": np.int32}
-_ARRAYS = PER_NODE | PER_SET | PER_CATEGORY
+from xgb_numba.booster.files.tree_arrays import (
+    DEFINING,
+    FIELDS,
+    N_FIELDS,
+    PER_NODE,
+    TreeArrays,
+    are_even,
+)
 
 
 class Columns(NamedTuple):
-    arrays: dict[str, np.ndarray]
-    # int64 (trees + 1,): where each tree starts in the PER_NODE, PER_SET and PER_CATEGORY arrays.
-    node_starts: np.ndarray
-    set_starts: np.ndarray
-    category_starts: np.ndarray
+    trees: TreeArrays
     outputs: np.ndarray  # int64 (trees,)
     round_starts: np.ndarray  # int64 (rounds + 1,)
     scales: np.ndarray  # float32 (trees,): dart's factor on each tree's leaves
@@ -57,30 +39,30 @@ def read_columns(booster: dict[str, Any], n_outputs: int) -> Columns:
     if name not in ("gbtree", "dart"):
         raise ValueError(f"Cannot load a model of booster {name!r}: only trees are supported.")
     model = get(get(booster, "gbtree", dict, booster), "model", dict)
-    runs, widths = _read_trees(model, n_outputs)
+    trees, widths = _read_trees(model, n_outputs)
+    for name in ("left_children", "categories_nodes", "categories"):
+        require(len(trees[name]) <= MAX_ENTRIES, f"{name!r} has over {MAX_ENTRIES} entries")
+    require(trees.counts[:, FIELDS["num_nodes"]], "a tree has no nodes")
     n_trees = len(widths)
     settings = get(model, "gbtree_model_param", dict)
     require(get_count(settings, "num_trees", MAX_ENTRIES) == n_trees, "'num_trees' is wrong")
 
     outputs = get_array(model, "tree_info", np.int64)
     require(len(outputs) == n_trees, "'tree_info' must have an entry for each tree")
-    scales = get_array(
-        booster if "weight_drop" in booster else model, "weight_drop", np.float32, []
-    )
-    require(len(scales) in (0, n_trees), "'weight_drop' must have an entry for each tree")
-    scales = scales if len(scales) else np.ones(n_trees)
+    scales = np.ones(n_trees, np.float32)
+    holder = booster if "weight_drop" in booster else model
+    if "weight_drop" in holder and len(drops := get_array(holder, "weight_drop", np.float32)):
+        require(len(drops) == n_trees, "'weight_drop' must have an entry for each tree")
+        scales[:] = drops
 
+    has_vectors = len(trees) > n_trees
+    per_round = n_parallel_trees(model) * (1 if has_vectors else n_outputs)
+    round_starts = _round_starts(model, n_trees, per_round)
+    if not has_vectors:
+        return Columns(trees, outputs.astype(np.int64), round_starts.astype(np.int64), scales)
     first_of_group = offsets(widths)
-    per_round = n_parallel_trees(model) * (1 if (widths > 1).any() else n_outputs)
-    return Columns(
-        arrays={name: each.values for name, each in runs.items()},
-        node_starts=runs["left_children"].starts,
-        set_starts=runs["categories_nodes"].starts,
-        category_starts=runs["categories"].starts,
-        outputs=np.repeat(outputs - first_of_group[:-1], widths) + np.arange(widths.sum()),
-        round_starts=first_of_group[_round_starts(model, n_trees, per_round)],
-        scales=np.repeat(scales, widths).astype(np.float32),
-    )
+    outputs = (outputs - first_of_group[:-1]).repeat(widths) + np.arange(len(trees))
+    return Columns(trees, outputs, first_of_group[round_starts], scales.repeat(widths))
 
 
 def n_parallel_trees(model: dict[str, Any]) -> int:
@@ -95,62 +77,50 @@ def _round_starts(model: dict[str, Any], n_trees: int, per_round: int) -> np.nda
     return starts
 
 
-def _read_trees(model: dict[str, Any], n_outputs: int) -> tuple[dict[str, Runs], np.ndarray]:
+def _read_trees(model: dict[str, Any], n_outputs: int) -> tuple[TreeArrays, list[int]]:
     """The arrays of all trees, and how many trees each stored one has become."""
-    rows = model.get("trees")
-    if isinstance(rows, Rows) and _are_scalar_and_in_order(rows):
-        return _join(rows), np.ones(rows.n_rows, np.int64)
-    stored = rows.objects() if isinstance(rows, Rows) else get_list(model, "trees", dict)
+    if isinstance(trees := model.get("trees"), TreeArrays):
+        return trees, [1] * len(trees)
     # XGBoost places a tree by its id, not by its position.
-    stored = sorted(stored, key=lambda tree: get(tree, "id", int))
+    stored = sorted(get_list(model, "trees", dict), key=lambda tree: get(tree, "id", int))
     require([tree["id"] for tree in stored] == list(range(len(stored))), "tree ids are wrong")
-    groups = [_scalar_trees(tree, n_outputs) for tree in stored]
-    widths = np.array([len(group) for group in groups], np.int64)
-    return _join([tree for group in groups for tree in group]), widths
+    groups = [list(_scalar_trees(tree, n_outputs)) for tree in stored]
+    return _join([tree for group in groups for tree in group]), list(map(len, groups))
 
 
-def _are_scalar_and_in_order(trees: Rows) -> bool:
-    settings = get(trees.columns, "tree_param", Rows).columns
-    widths = get(settings, "size_leaf_vector", list, [])
-    return get(trees.columns, "id", list) == list(range(trees.n_rows)) and {*widths} <= {"0", "1"}
+def _join(trees: list[dict[str, np.ndarray]]) -> TreeArrays:
+    counts = np.zeros((len(trees), N_FIELDS), np.int64)
+    for name in DEFINING:
+        counts[:, FIELDS[name]] = [len(tree[name]) for tree in trees]
+    counts[:, FIELDS["num_nodes"]] = counts[:, FIELDS["left_children"]]
+    require(are_even(counts), "the category lists differ in length")
+    joined = TreeArrays(counts)
+    for name in DEFINING if trees else ():
+        np.concatenate([tree[name] for tree in trees], out=joined[name])
+    return joined
 
 
-def _join(trees: Rows | list[dict[str, Any]], width: int = 1) -> dict[str, Runs]:
-    """The arrays of trees with `width` values in each leaf, with their lengths checked."""
-    if isinstance(trees, Rows):
-        texts = get(trees.columns["tree_param"].columns, "num_nodes", list)
-    else:
-        texts = [get(tree["tree_param"], "num_nodes", str) for tree in trees]
-    sizes = [get_count({"num_nodes": text}, "num_nodes", MAX_ENTRIES) for text in texts]
-    starts = offsets(sizes)
-    runs = {name: get_runs(trees, name, dtype) for name, dtype in _ARRAYS.items()}
-    for name in ("left_children", "categories_nodes", "categories"):
-        count = len(runs[name].values)
-        require(count <= MAX_ENTRIES, f"{name!r} has more than {MAX_ENTRIES} entries in all")
-    require(all(sizes) and (runs["left_children"].starts == starts).all(), "'num_nodes' is wrong")
-    # Older trees with vector leaves have no statistics.
-    for name in ("split_type", "loss_changes", "sum_hessian") if width > 1 else ("split_type",):
-        if len(runs[name].values) == 0:
-            runs[name] = Runs(np.zeros(starts[-1], PER_NODE[name]), starts)
-    for name in PER_NODE:
-        expected = starts * width if name == "base_weights" else starts
-        require(runs[name].starts == expected, f"{name!r} must have an entry for each node")
-    for name in PER_SET:
-        is_even = runs[name].starts == runs["categories_nodes"].starts
-        require(is_even, "the category lists differ in length")
-    return runs
-
-
-def _scalar_trees(stored: dict[str, Any], n_outputs: int) -> list[dict[str, Any]]:
-    """The tree itself, or one tree for each output if its leaves are vectors."""
+def _scalar_trees(stored: dict[str, Any], n_outputs: int) -> Iterator[dict[str, np.ndarray]]:
+    """The arrays of the tree itself, or of one tree for each output if its leaves are vectors."""
     settings = get(stored, "tree_param", dict)
     width = max(get_count(settings, "size_leaf_vector", MAX_OUTPUTS, "1"), 1)
     require(width in (1, n_outputs), "'size_leaf_vector' differs from the number of outputs")
-    return [stored] if width == 1 else list(_one_per_output(stored, width))
+    tree = {name: get_array(stored, name, dtype, []) for name, dtype in DEFINING.items()}
+    n_nodes = get_count(settings, "num_nodes", MAX_ENTRIES)
+    require(len(tree["left_children"]) == n_nodes, "'num_nodes' is wrong")
+    # Older trees with vector leaves have no statistics.
+    for name in ("split_type", "loss_changes", "sum_hessian") if width > 1 else ("split_type",):
+        if len(tree[name]) == 0:
+            tree[name] = np.zeros(n_nodes, PER_NODE[name])
+    for name in PER_NODE:
+        expected = n_nodes * width if name == "base_weights" else n_nodes
+        require(len(tree[name]) == expected, f"{name!r} must have an entry for each node")
+    return iter([tree]) if width == 1 else _one_per_output(stored, tree, width)
 
 
-def _one_per_output(stored: dict[str, Any], width: int) -> Iterator[dict[str, Any]]:
-    tree = {name: runs.values for name, runs in _join([stored], width).items()}
+def _one_per_output(
+    stored: dict[str, Any], tree: dict[str, np.ndarray], width: int
+) -> Iterator[dict[str, np.ndarray]]:
     is_leaf = tree["left_children"] == -1
     weights = tree["base_weights"].reshape(-1, width)
     values = weights
@@ -163,7 +133,7 @@ def _one_per_output(stored: dict[str, Any], width: int) -> Iterator[dict[str, An
         values = table.reshape(-1, width)[rows]
     # The statistics are sums over the outputs.
     shares = {name: tree[name] / np.float32(width) for name in ("loss_changes", "sum_hessian")}
-    shared = stored | tree | shares
+    shared = tree | shares
     for output in range(width):
         conditions = np.where(is_leaf, values[:, output], tree["split_conditions"])
         yield shared | {"split_conditions": conditions, "base_weights": weights[:, output]}

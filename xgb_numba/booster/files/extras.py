@@ -3,25 +3,25 @@
 Both payloads are hexadecimal, which passes unchanged through XGBoost's own JSON reader and writer.
 """
 
-import binascii
 import contextlib
 import json
 import re
-import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from xgb_numba.booster.files import json_text
 from xgb_numba.booster.files.columns import Columns
 from xgb_numba.booster.files.fields import get, get_array, get_count, get_list, invalid, require
+from xgb_numba.booster.files.hexadecimal import from_hex, to_hex
 from xgb_numba.booster.files.objective import objective_name, read_numbers
-from xgb_numba.booster.files.read_forest import stated_nodes
+from xgb_numba.booster.files.patch import patched_forest, write_patch
+from xgb_numba.booster.files.tree_arrays import TreeArrays
 from xgb_numba.booster.files.values import tagged, untagged
 from xgb_numba.booster.model import Model
 from xgb_numba.data.schema import Kind, Schema
-from xgb_numba.tree.nodes import NODE, Forest
 
 FORMAT_VERSION = 1
 
@@ -31,9 +31,6 @@ HEADER = "xgb_numba_header"  # JSON: everything but the trees
 TREES = "xgb_numba_trees"  # binary: what the standard arrays lose of the nodes, then the sets
 RESERVED = (VERSION, DIGEST, HEADER, TREES)
 
-# The format sees a node as 32-bit words, in NODE's layout. These first ones may differ from the
-# standard arrays; `default_left` and padding follow. Rounding a float64 seldom alters its top word.
-_NODE_WORDS = 16
 # XGBoost's JSON reader misreads the escapes for these, and UTF-8 cannot hold lone surrogates.
 _ILLEGIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 
@@ -43,37 +40,42 @@ def legible(text: str) -> str:
     return _ILLEGIBLE.sub(lambda found: f"U+{ord(found[0]):04X}", text)
 
 
+def all_legible(texts: Sequence[str]) -> list[str]:
+    return list(texts if "".join(texts).isprintable() else map(legible, texts))
+
+
 def standard_digest(learner: dict[str, Any], columns: Columns) -> str:
     """Changes when XGBoost adds to, slices or edits a model, but not when it only saves it."""
     summary = [learner["objective"]["name"], get_list(learner, "feature_names", str, [])]
     arrays = [
         read_numbers(learner["learner_model_param"], "base_score"),
-        *columns.arrays.values(),
-        columns.node_starts,
+        *columns.trees.defining_bytes(),
+        columns.trees.node_starts,
         columns.outputs,
         columns.round_starts,
         columns.scales,
     ]
-    return _digest([json.dumps(summary).encode(), *(array.data for array in arrays)])
+    return _digest([json.dumps(summary).encode(), *arrays])
 
 
 def _digest(parts: Iterable[Any]) -> str:
+    """zlib-ng gives the CRC-32 that zlib does, in a quarter of the time."""
     checksum = 0
     for part in parts:
-        checksum = zlib.crc32(part, checksum)
+        checksum = zlib_ng.crc32(part, checksum)
     return f"{checksum:08x}"
 
 
-def write_extras(model: Model, columns: Columns, digest: str) -> dict[str, str]:
-    return seal(json.dumps(_header(model)).encode(), _pack_trees(model.forest, columns), digest)
+def write_extras(model: Model, trees: TreeArrays, digest: str) -> dict[str, Any]:
+    return seal(json.dumps(_header(model)).encode(), write_patch(model.forest, trees), digest)
 
 
-def seal(header: bytes, trees: bytes, digest: str) -> dict[str, str]:
+def seal(header: bytes, trees: bytes, digest: str) -> dict[str, Any]:
     return {
         VERSION: str(FORMAT_VERSION),
         DIGEST: f"{digest}:{_digest([header, trees])}",
-        HEADER: header.hex(),
-        TREES: trees.hex(),
+        HEADER: to_hex(header),
+        TREES: to_hex(trees),
     }
 
 
@@ -106,17 +108,6 @@ def _header(model: Model) -> dict[str, Any]:
     }
 
 
-def _pack_trees(forest: Forest, columns: Columns) -> bytes:
-    """A bit for each word of the nodes that says if it differs, and then the words that do."""
-    exact = forest.nodes.view("<u4")
-    differs = exact != stated_nodes(columns).view("<u4")
-    for word in range(_NODE_WORDS, NODE.itemsize // 4):
-        differs[word :: NODE.itemsize // 4] = False
-    parts = [np.packbits(differs), exact.compress(differs)]
-    parts += forest.set_starts.astype("<i8"), forest.sets.astype("<i8")
-    return b"".join(part.data for part in parts)
-
-
 def has_extras(attributes: dict[str, str]) -> bool:
     if not any(name in attributes for name in RESERVED):
         return False
@@ -138,12 +129,12 @@ def read_extras(
     attributes: dict[str, str], columns: Columns, objective: str, n_features: int, n_outputs: int
 ) -> Model:
     try:
-        text, trees = (binascii.a2b_hex(attributes[name]) for name in (HEADER, TREES))
+        text, trees = (from_hex(attributes[name]) for name in (HEADER, TREES))
     except (KeyError, ValueError):
         raise invalid("xgb_numba's attributes are incomplete") from None
     is_intact = attributes[DIGEST].endswith(f":{_digest([text, trees])}")
     require(is_intact, "xgb_numba's attributes are damaged")
-    header = json_text.loads_exactly(text)
+    header = json_text.loads_exactly(bytes(text))
     require(isinstance(header, dict), "the header is not an object")
 
     params = {name: untagged(value) for name, value in get(header, "params", dict).items()}
@@ -154,7 +145,7 @@ def read_extras(
     require(all(isinstance(text, str) for text in originals.values()), "attributes must be text")
     replaced = {*RESERVED, *map(legible, originals)}
     return Model(
-        forest=_unpack_trees(trees, columns),
+        forest=patched_forest(trees, columns),
         schema=_read_schema(header, n_features),
         intercept=intercept,
         params=params,
@@ -186,25 +177,4 @@ def _read_schema(header: dict[str, Any], n_features: int) -> Schema:
         labels=labels,
         time_zones=by_feature("time_zones", str),
         blank=frozenset(get_list(header, "blank", int)),
-    )
-
-
-def _unpack_trees(packed: bytes, columns: Columns) -> Forest:
-    position = 0
-
-    def take(dtype: str, count: int) -> np.ndarray:
-        nonlocal position
-        start, position = position, position + count * np.dtype(dtype).itemsize
-        require(position <= len(packed), "xgb_numba's trees are cut short")
-        return np.frombuffer(packed, dtype, count, start)
-
-    nodes = stated_nodes(columns)
-    words = nodes.view("<u4")
-    differs = np.unpackbits(take("u1", (len(words) + 7) // 8), count=len(words)).view(bool)
-    changed = np.flatnonzero(differs)
-    words[changed] = take("<u4", len(changed))
-    set_starts = take("<i8", len(columns.node_starts)).astype(np.int64)
-    sets = take("<i8", (len(packed) - position) // 8).astype(np.int64)
-    return Forest(
-        nodes, sets, columns.node_starts, set_starts, columns.outputs, columns.round_starts
     )

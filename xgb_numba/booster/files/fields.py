@@ -1,8 +1,7 @@
 """Checked access to a parsed model file, which may hold anything."""
 
 import struct
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,40 +16,22 @@ _STRUCT_CODES = {"uint8": "B", "int32": "i", "int64": "q", "float32": "f", "floa
 _PACKING = {np.dtype(name): code for name, code in _STRUCT_CODES.items()}
 
 
-class Runs(NamedTuple):
-    """An array for each tree, end to end."""
-
-    values: np.ndarray
-    starts: np.ndarray
-
-
-class Rows(NamedTuple):
-    """A list of objects with the same keys, held by key. Both encodings write one as a list."""
-
-    n_rows: int
-    # For each key: `Runs`, `Rows`, a list with each object's value, or a string that all share.
-    columns: dict[str, Any]
-
-    def objects(self) -> list[dict[str, Any]]:
-        cells = map(self._cells, self.columns.values())
-        return [dict(zip(self.columns, row, strict=True)) for row in zip(*cells, strict=True)]
-
-    def _cells(self, column: Any) -> list[Any]:
-        if isinstance(column, Runs):
-            return [column.values[start:stop] for start, stop in pairwise(column.starts.tolist())]
-        if isinstance(column, Rows):
-            return column.objects()
-        return column if isinstance(column, list) else [column] * self.n_rows
-
-
 def invalid(reason: str) -> ValueError:
     return ValueError(f"Invalid model file: {reason}.")
 
 
 def require(condition: Any, reason: str) -> None:
     """Refuse the file unless `condition`, a truth value or an array of them, holds throughout."""
-    if not (condition.all() if isinstance(condition, np.ndarray) else condition):
+    if isinstance(condition, np.ndarray):
+        condition = np.count_nonzero(condition) == condition.size  # far quicker to call than `all`
+    if not condition:
         raise invalid(reason)
+
+
+def require_no_faults(faults: int, reasons: tuple[str, ...]) -> None:
+    """`faults` is from a kernel, and has a bit for each reason. The lowest is reported."""
+    if faults:
+        raise invalid(reasons[(faults & -faults).bit_length() - 1])
 
 
 def get(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIRED) -> Any:
@@ -64,7 +45,7 @@ def get(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIRED) -
 
 def get_list(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIRED) -> list[Any]:
     items = get(block, name, list, default)
-    require(all(isinstance(item, kind) for item in items), f"{name!r} holds the wrong type")
+    require(set(map(type, items)) <= {kind}, f"{name!r} holds the wrong type")
     return items
 
 
@@ -91,28 +72,16 @@ def get_array(block: dict[str, Any], name: str, dtype: Any, default: Any = _REQU
     return np.frombuffer(packed, dtype)
 
 
-def get_runs(blocks: Rows | list[dict[str, Any]], name: str, dtype: Any) -> Runs:
-    """The list of numbers that each block has under a name. An absent one is empty."""
-    if isinstance(blocks, Rows):
-        runs = get(blocks.columns, name, Runs, None)
-        if runs is None:
-            return Runs(np.empty(0, dtype), np.zeros(blocks.n_rows + 1, np.int64))
-        return Runs(get_array({name: runs.values}, name, dtype).astype(dtype), runs.starts)
-    arrays = [get_array(block, name, dtype, []) for block in blocks]
-    values = np.concatenate([np.empty(0, dtype), *arrays], dtype=dtype)
-    return Runs(values, offsets(list(map(len, arrays))))
-
-
 def offsets(sizes: Any) -> np.ndarray:
     """Where each of these runs starts when they are laid end to end, and where the last ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     starts[1:] = sizes
-    return starts.cumsum(out=starts)
+    return np.add.accumulate(starts, out=starts)
 
 
 def require_offsets(starts: np.ndarray, total: int, name: str) -> None:
     ends_agree = len(starts) > 0 and starts[0] == 0 and starts[-1] == total
-    require(ends_agree and (starts[:-1] <= starts[1:]).all(), f"{name} must rise from 0 to {total}")
+    require(ends_agree and starts[:-1] <= starts[1:], f"{name} must rise from 0 to {total}")
 
 
 def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -1,51 +1,58 @@
 """JSON as XGBoost uses it, which has the bare words NaN and Infinity."""
 
+import contextlib
 import json
+import uuid
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import orjson
 
-from xgb_numba.booster.files.fields import Rows, Runs, invalid
+from xgb_numba.booster.files.fields import invalid
+from xgb_numba.booster.files.json_trees import read_trees, write_trees
+from xgb_numba.booster.files.tree_arrays import TreeArrays
 
-# The one float32 whose shortest digits, read as float64 and then rounded, give its neighbour.
-_MISREAD = np.uint32(0x15AE43FD).view(np.float32)
-
-
-def dumps(document: dict[str, Any]) -> bytes:
-    """With orjson, which prints NumPy arrays without making a Python object of each number."""
-    return orjson.dumps(document, default=_objects, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def _objects(rows: Rows) -> list[dict[str, Any]]:
-    objects = rows.objects()
-    for key, column in rows.columns.items():
-        if isinstance(column, Runs) and not _prints_exactly(column.values):
-            for each in objects:
-                if not _prints_exactly(each[key]):
-                    each[key] = orjson.Fragment(json.dumps(each[key].tolist()))
-    return objects
+# Inside a string the quotes would be escaped, so this is always a key.
+_TREES_KEY = b',"trees":'
+# Stands for the trees while the rest is parsed. No file can know it.
+_STAND_IN = uuid.uuid4().hex
 
 
-def _prints_exactly(values: np.ndarray) -> bool:
-    """orjson would write an infinity as null."""
-    return values.dtype != np.float32 or not (
-        np.isinf(values).any() or (np.abs(values) == _MISREAD).any()
-    )
+def dumps(document: dict[str, Any]) -> bytearray:
+    """A `memoryview` stands for a string that is already encoded, and needs no escapes."""
+    return bytearray(orjson.dumps(document, default=_fragment, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def _fragment(value: TreeArrays | memoryview) -> orjson.Fragment:
+    if isinstance(value, TreeArrays):
+        return orjson.Fragment(b"".join([b"[", write_trees(value), b"]"]))
+    return orjson.Fragment(b"".join([b'"', value, b'"']))
 
 
 def loads(text: bytes | bytearray) -> Any:
-    """With orjson where it can, since it is quicker. It rounds integers of over 64 bits."""
+    """The "trees" list comes as `TreeArrays` if it has the usual form."""
+    start = text.find(_TREES_KEY) + len(_TREES_KEY)
+    if start >= len(_TREES_KEY) and (found := read_trees(text, start)):
+        trees, end = found
+
+        def with_trees(block: dict[str, Any]) -> dict[str, Any]:
+            return block | {"trees": trees} if block.get("trees") == _STAND_IN else block
+
+        view = memoryview(text)
+        # An error is left to the parse of the whole text, which knows its position.
+        with contextlib.suppress(ValueError):
+            rest = b"".join((view[:start], orjson.dumps(_STAND_IN), view[end:]))
+            return loads_exactly(rest, with_trees)
     try:
-        return orjson.loads(text)
+        return orjson.loads(text)  # quicker, but it rounds integers of over 64 bits
     except orjson.JSONDecodeError:
         return loads_exactly(text)
 
 
-def loads_exactly(text: bytes | bytearray) -> Any:
+def loads_exactly(text: bytes | bytearray, object_hook: Callable[[Any], Any] | None = None) -> Any:
     """With the standard library, which also reads the bare words."""
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=object_hook)
     except RecursionError:
         raise invalid("it is nested too deeply") from None
     except ValueError as error:

@@ -1,10 +1,12 @@
 """The "objective" block, and the `base_score` that stands for the intercept."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.files.fields import get, invalid, require
+from xgb_numba.booster.files.fields import get, invalid
+from xgb_numba.booster.files.float32 import to_float32
 from xgb_numba.objectives.links import LINKS
 from xgb_numba.parameters import checked
 
@@ -57,28 +59,23 @@ def read_numbers(block: dict[str, Any], name: str) -> np.ndarray:
     """The float32 values in a string such as "0.5", "[1E-1,9E-1]" or "(0.1,)"."""
     items = get(block, name, str).strip("[](), ").split(",")
     try:
-        numbers = np.array([float(item) for item in items], np.float32)
+        numbers = np.array(list(map(float, items)), np.float32)
     except ValueError:
         raise invalid(f"{name!r} must hold numbers") from None
-    require(np.isfinite(numbers), f"{name!r} is not finite")
+    if not all(map(math.isfinite, numbers.tolist())):
+        raise invalid(f"{name!r} is not finite")
     return numbers
 
 
 def write_numbers(numbers: Any) -> str:
-    return f"[{','.join(map(str, to_float32(np.array(numbers, np.float64).ravel())))}]"
+    rounded = map(to_float32, np.array(numbers, np.float64).ravel().tolist())
+    return f"[{','.join(map(str, rounded))}]"
 
 
 def as_parameter(numbers: np.ndarray) -> float | list[float]:
     """Float32 values as the user would have typed them: 0.7, not 0.699999988."""
     typed = [float(str(number)) for number in numbers]
     return typed[0] if len(typed) == 1 else typed
-
-
-def to_float32(values: np.ndarray) -> np.ndarray:
-    """The nearest finite float32 values, with 0 for NaN."""
-    with np.errstate(over="ignore", under="ignore"):
-        rounded = values.astype(np.float32)
-    return rounded if np.isfinite(rounded).all() else np.nan_to_num(rounded)
 
 
 def base_score(objective: str, intercept: np.ndarray) -> np.ndarray:

@@ -3,116 +3,106 @@
 import numpy as np
 
 from xgb_numba.booster.files.columns import Columns
-from xgb_numba.booster.files.fields import MAX_ENTRIES, offsets, require, spans
-from xgb_numba.booster.files.thresholds import flip_points
+from xgb_numba.booster.files.fields import MAX_ENTRIES, offsets, require, require_no_faults
+from xgb_numba.booster.files.stated import stated_nodes
+from xgb_numba.booster.files.thresholds import flip_point
+from xgb_numba.booster.files.tree_arrays import TreeArrays, node_arrays
 from xgb_numba.data.schema import MAX_CATEGORIES
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import kernel
 from xgb_numba.runtime.intrinsics import select
-from xgb_numba.tree.nodes import LEAF, NODE, Forest
+from xgb_numba.tree.nodes import LEAF, Forest
 
 _DELETED = 2**31 - 1  # the feature of a node that pruning has removed
-
-
-def stated_nodes(columns: Columns) -> np.ndarray:
-    """The node table as the arrays state it. Category sets are left out."""
-    arrays = columns.arrays
-    nodes = np.zeros(columns.node_starts[-1], NODE)
-    _fill_nodes(
-        nodes,
-        arrays["left_children"],
-        arrays["split_indices"],
-        arrays["split_conditions"],
-        arrays["default_left"],
-        arrays["base_weights"],
-        arrays["loss_changes"],
-        arrays["sum_hessian"],
-    )
-    return nodes
-
-
-@kernel
-def _fill_nodes(
-    nodes: Records,
-    lefts: Ints,
-    features: Ints,
-    conditions: Floats,
-    default_lefts: Bytes,
-    weights: Floats,
-    gains: Floats,
-    covers: Floats,
-) -> None:
-    """Uses no value as an index, so only the arrays' lengths need to have been checked."""
-    zero = np.float32(0)
-    for index in range(len(nodes)):
-        node, is_leaf = nodes[index], lefts[index] == -1
-        node.feature = select(is_leaf, LEAF, features[index])
-        node.left = lefts[index]
-        node.threshold = node.threshold32 = select(is_leaf, zero, conditions[index])
-        node.value = select(is_leaf, conditions[index], zero)
-        node.weight, node.gain, node.cover = weights[index], gains[index], covers[index]
-        node.default_left = default_lefts[index]
+_REASONS = (
+    "a right child is not after the left",
+    "a split has a negative feature",
+    "'split_type' disagrees with 'categories_nodes'",
+)
+_RIGHT_CHILD, _FEATURE, _SPLIT_TYPE = (1 << bit for bit in range(len(_REASONS)))
 
 
 def read_forest(columns: Columns) -> Forest:
     """The trees of a model that XGBoost trained. `check_model` has yet to check their shape."""
-    arrays, starts = columns.arrays, columns.node_starts
-    left = arrays["left_children"]
-    is_leaf = left == -1
-    require(is_leaf | (arrays["right_children"] - 1 == left), "a right child is not after the left")
-    require(is_leaf | (arrays["split_indices"] >= 0), "a split has a negative feature")
-
-    nodes = stated_nodes(columns)
-    sets, set_starts = _pack_sets(columns, nodes)
-    has_set = nodes["set_words"] > 0
-    require(
-        is_leaf | (has_set == (arrays["split_type"] != 0)),
-        "'split_type' disagrees with 'categories_nodes'",
-    )
-    nodes["threshold"][has_set] = nodes["threshold32"][has_set] = 0
-    numeric = np.flatnonzero(~is_leaf & ~has_set)
-    nodes["threshold"][numeric] = flip_points(arrays["split_conditions"][numeric])
-    if (columns.scales != 1).any():
-        nodes["value"] *= np.repeat(columns.scales, np.diff(starts))
-    # A split that pruning made a leaf keeps its old fields.
-    pruned = np.flatnonzero(is_leaf & (has_set | (arrays["loss_changes"] != 0)))
-    for name in ("gain", "set_start", "set_words"):
-        nodes[name][pruned] = 0
-
-    is_kept = arrays["split_indices"] != _DELETED
+    trees, starts = columns.trees, columns.trees.node_starts
+    nodes = stated_nodes(trees)
+    sets, set_starts = _pack_sets(trees, nodes)
+    faults = _convert_nodes(nodes, starts, columns.scales, trees.block, trees.firsts)
+    require_no_faults(faults, _REASONS)
+    is_kept = trees["split_indices"] != _DELETED
     if not is_kept.all():
         nodes, starts = _without_deleted(nodes, starts, is_kept)
     return Forest(nodes, sets, starts, set_starts, columns.outputs, columns.round_starts)
 
 
-def _pack_sets(columns: Columns, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+@kernel
+def _convert_nodes(nodes: Records, starts: Ints, scales: Floats, block: Bytes, firsts: Ints) -> int:
+    """Gives stated nodes the meaning that they have in XGBoost. Returns their faults."""
+    arrays, faults = node_arrays(block, firsts), 0
+    for tree in range(len(scales)):
+        for index in range(starts[tree], starts[tree + 1]):
+            node = nodes[index]
+            is_split, has_set = node.left != -1, node.set_words > 0
+            faults |= _RIGHT_CHILD * (is_split & (arrays.right_children[index] != node.left + 1))
+            faults |= _FEATURE * (is_split & (node.feature < 0))
+            faults |= _SPLIT_TYPE * (is_split & (has_set != (arrays.split_type[index] != 0)))
+            node.threshold = select(is_split, flip_point(node.threshold), 0.0)
+            node.value *= scales[tree]
+            # A split that pruning made a leaf keeps its old gain and set.
+            node.gain = select(is_split, node.gain, 0.0)
+            if has_set:
+                node.threshold = node.threshold32 = 0
+                if not is_split:
+                    node.set_start = node.set_words = 0
+    return faults
+
+
+def _pack_sets(trees: TreeArrays, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The words of all sets, and where each tree's start. Fills in the nodes' set fields."""
-    arrays = columns.arrays
-    tree = np.repeat(np.arange(len(columns.outputs)), np.diff(columns.set_starts))
-    node = arrays["categories_nodes"]
-    require((node >= 0) & (node < np.diff(columns.node_starts)[tree]), "a set belongs to no node")
-    node = node + columns.node_starts[tree]
+    node = trees["categories_nodes"]
+    if len(node) == 0:
+        return np.empty(0, np.int64), np.zeros(len(trees) + 1, np.int64)
+    set_starts, category_starts = trees.starts("categories_nodes"), trees.starts("categories")
+    tree = np.repeat(np.arange(len(trees)), np.diff(set_starts))
+    require((node >= 0) & (node < np.diff(trees.node_starts)[tree]), "a set belongs to no node")
+    node = node + trees.node_starts[tree]
     require(np.diff(node) > 0, "'categories_nodes' must ascend")
 
-    segments, sizes = arrays["categories_segments"], arrays["categories_sizes"]
-    listed = np.diff(columns.category_starts)[tree]
+    codes, segments = trees["categories"], trees["categories_segments"]
+    sizes, listed = trees["categories_sizes"], np.diff(category_starts)[tree]
     in_bounds = (segments >= 0) & (segments <= listed) & (sizes >= 0) & (sizes <= listed - segments)
     require(in_bounds, "a set lies outside 'categories'")
-    require(sizes.sum() <= len(arrays["categories"]), "sets overlap in 'categories'")
-    codes = arrays["categories"][spans(segments + columns.category_starts[tree], sizes)]
-    require((codes >= 0) & (codes <= MAX_CATEGORIES), f"a category code is over {MAX_CATEGORIES}")
+    require(sizes.sum() <= len(codes), "sets overlap in 'categories'")
+    are_codes = codes.min(initial=0) >= 0 and codes.max(initial=0) <= MAX_CATEGORIES
+    require(are_codes, f"a category code is over {MAX_CATEGORIES}")
 
-    owner = np.repeat(np.arange(len(node)), sizes)
-    n_words = np.ones(len(node), np.int32)
-    np.maximum.at(n_words, owner, (codes >> 6) + 1)
+    firsts, n_words = segments + category_starts[tree], np.empty(len(node), np.int64)
+    _count_words(codes, firsts, sizes, n_words)
     word_starts = offsets(n_words)
     require(word_starts[-1] <= MAX_ENTRIES, f"its category sets need over {MAX_ENTRIES} words")
     words = np.zeros(word_starts[-1], np.int64)
-    np.bitwise_or.at(words, word_starts[owner] + (codes >> 6), np.int64(1) << (codes & 63))
-    tree_starts = word_starts[columns.set_starts]
+    _set_bits(codes, firsts, sizes, word_starts, words)
+    tree_starts = word_starts[set_starts]
     nodes["set_start"][node] = word_starts[:-1] - tree_starts[tree]
     nodes["set_words"][node] = n_words
     return words, tree_starts
+
+
+@kernel
+def _count_words(codes: Ints, firsts: Ints, sizes: Ints, n_words: Ints) -> None:
+    for index in range(len(firsts)):
+        largest = 0
+        for position in range(firsts[index], firsts[index] + sizes[index]):
+            largest = select(codes[position] > largest, codes[position], largest)
+        n_words[index] = (largest >> 6) + 1
+
+
+@kernel
+def _set_bits(codes: Ints, firsts: Ints, sizes: Ints, word_starts: Ints, words: Ints) -> None:
+    for index in range(len(firsts)):
+        own = words[word_starts[index] :]
+        for position in range(firsts[index], firsts[index] + sizes[index]):
+            own[codes[position] >> 6] |= 1 << (codes[position] & 63)
 
 
 def _without_deleted(

@@ -76,9 +76,7 @@ def _read_xgboost_model(
     return Model(
         forest=forest,
         schema=_read_schema(learner, labels, forest, n_features),
-        intercept=link_of(params["objective"]).to_margin(
-            np.resize(scores, n_outputs).astype(float)
-        ),
+        intercept=link_of(params["objective"]).to_margin(np.full(n_outputs, scores, np.float64)),
         params=params,
         missing=_read_missing(attributes.get("scikit_learn", "{}")),
         absent_is_missing=True,
@@ -95,7 +93,8 @@ def _read_schema(
     kinds = [_KINDS[name] for name in types]
     categorical = [feature for feature, kind in enumerate(kinds) if kind == "category"]
     if not types:
-        in_sets = np.unique(forest.nodes["feature"][forest.nodes["set_words"] > 0]).tolist()
+        nodes = forest.nodes if len(forest.sets) else forest.nodes[:0]
+        in_sets = set(nodes["feature"][nodes["set_words"] > 0].tolist())
         categorical = sorted({*labels, *(feature for feature in in_sets if feature < n_features)})
         kinds = [_KINDS["float"]] * n_features
         for feature in categorical:

@@ -12,12 +12,12 @@ _NUMPY_TYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 
 def tagged(value: Any) -> Any:
     """Raises TypeError for what JSON cannot hold, such as a function or a random generator."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, (np.ndarray, np.generic)):
         if value.dtype.name not in _NUMPY_TYPES:
             return tagged(value.tolist()) if value.dtype.kind in "OU" else _refuse(value)
         tag = "array" if isinstance(value, np.ndarray) else "scalar"
         return {tag: [value.dtype.name, value.tolist()]}
-    if value is None or isinstance(value, bool | int | float | str):
+    if value is None or isinstance(value, (bool, int, float, str)):
         return value
     if isinstance(value, list):
         return [tagged(item) for item in value]

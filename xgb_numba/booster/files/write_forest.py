@@ -1,27 +1,104 @@
 """From the node table to XGBoost's tree arrays."""
 
+from typing import Any
+
 import numpy as np
 
-from xgb_numba.booster.files.columns import PER_CATEGORY, PER_NODE, PER_SET, Columns
-from xgb_numba.booster.files.fields import Rows, Runs, offsets, spans
-from xgb_numba.booster.files.objective import to_float32
+from xgb_numba.booster.files.fields import offsets, spans
+from xgb_numba.booster.files.float32 import FLOAT32_MAX, to_float32
+from xgb_numba.booster.files.tree_arrays import (
+    FIELDS,
+    ID,
+    N_FIELDS,
+    PER_NODE,
+    PER_SET,
+    NodeArrays,
+    TreeArrays,
+    node_arrays,
+)
 from xgb_numba.data.schema import Schema
+from xgb_numba.runtime.buffers import Bytes, Ints, Records
+from xgb_numba.runtime.compile import inline, kernel
+from xgb_numba.runtime.intrinsics import select
 from xgb_numba.tree.nodes import LEAF, Forest
 
 _NO_PARENT = 2**31 - 1
+_NODE_FIELDS = np.array([FIELDS[name] for name in ("num_nodes", "parents", *PER_NODE)])
 
 
-def forest_columns(forest: Forest, schema: Schema) -> Columns:
-    nodes = forest.nodes
-    feature = nodes["feature"].copy()
-    is_leaf = feature == LEAF
-    is_categorical = (nodes["set_words"] > 0) & ~is_leaf
-    holders = np.flatnonzero(is_categorical)
-    conditions = np.where(is_leaf, to_float32(nodes["value"]), nodes["threshold32"])
-    conditions[holders] = 0
-    inexact = np.flatnonzero(np.isnan(conditions))
-    conditions[inexact] = to_float32(nodes["threshold"][inexact])
+def forest_arrays(forest: Forest, schema: Schema) -> tuple[TreeArrays, bool]:
+    """The arrays, and whether float32 fails to hold some threshold or leaf."""
+    counts = np.zeros((forest.n_trees, N_FIELDS), np.int64)
+    counts[:, _NODE_FIELDS] = (forest.starts[1:] - forest.starts[:-1])[:, None]
+    counts[:, ID] = np.arange(forest.n_trees)
+    counts[:, FIELDS["num_feature"]] = schema.n_features
+    counts[:, FIELDS["size_leaf_vector"]] = 1
+    lists = _category_lists(forest, schema, counts) if len(forest.sets) else {}
+    trees = TreeArrays(counts)
+    for name, values in lists.items():
+        trees[name][:] = values
+    is_lossy = _fill_arrays(trees.block, trees.firsts, forest.nodes, forest.starts)
+    return trees, is_lossy
 
+
+@kernel
+def _fill_arrays(block: Bytes, firsts: Ints, nodes: Records, starts: Ints) -> bool:
+    arrays, is_lossy = node_arrays(block, firsts), False
+    for index in range(len(nodes)):
+        node = nodes[index]
+        feature, left, threshold = node.feature, node.left, node.threshold32
+        value, weight = np.float32(node.value), np.float32(node.weight)
+        gain, cover = np.float32(node.gain), np.float32(node.cover)
+        is_split = feature != LEAF
+        arrays.left_children[index] = select(is_split, left, -1)
+        arrays.right_children[index] = select(is_split, left + 1, -1)
+        arrays.split_indices[index] = select(feature > 0, feature, 0)
+        arrays.split_conditions[index] = select(is_split, threshold, value)
+        arrays.split_type[index] = 0
+        arrays.default_left[index] = node.default_left
+        arrays.base_weights[index] = weight
+        arrays.loss_changes[index] = gain
+        arrays.sum_hessian[index] = cover
+        size = abs(value) + abs(weight) + abs(gain) + abs(cover)
+        if node.set_words > 0 or threshold != threshold or not size < FLOAT32_MAX:
+            is_lossy |= _amend_unusual(arrays, index, node)
+    for tree in range(len(starts) - 1):
+        root, stop = starts[tree], starts[tree + 1]
+        _fill_parents(arrays.parents[root:stop], arrays.left_children[root:stop])
+    return is_lossy
+
+
+@inline
+def _amend_unusual(arrays: NodeArrays, index: int, node: Any) -> bool:
+    """For a node with a set, or with numbers that float32 lacks. Returns whether that matters."""
+    arrays.base_weights[index] = to_float32(node.weight)
+    arrays.loss_changes[index] = to_float32(node.gain)
+    arrays.sum_hessian[index] = to_float32(node.cover)
+    if node.feature == LEAF:
+        arrays.split_conditions[index] = to_float32(node.value)
+    elif node.set_words > 0:
+        arrays.split_conditions[index], arrays.split_type[index] = 0, 1
+    elif node.threshold32 != node.threshold32:
+        arrays.split_conditions[index] = to_float32(node.threshold)
+        return True
+    return abs(node.value) > FLOAT32_MAX
+
+
+@inline
+def _fill_parents(parents: Ints, lefts: Ints) -> None:
+    """Of one tree. A leaf writes to the root's entry, which costs less than a branch."""
+    for index in range(len(parents)):
+        left = lefts[index]
+        has_children = (left > 0) & (left + 1 < len(parents))
+        parents[select(has_children, left, 0)] = index
+        parents[select(has_children, left + 1, 0)] = index
+    parents[0] = _NO_PARENT
+
+
+def _category_lists(forest: Forest, schema: Schema, counts: np.ndarray) -> dict[str, np.ndarray]:
+    """The arrays that list the category sets. Fills in their lengths in `counts`."""
+    feature = forest.nodes["feature"]
+    holders = np.flatnonzero((forest.nodes["set_words"] > 0) & (feature != LEAF))
     tree = np.searchsorted(forest.starts, holders, side="right") - 1
     codes, code_starts = _list_sets(forest, holders, tree)
     # XGBoost refuses an empty set, so that one lists the first code that no category has.
@@ -31,32 +108,14 @@ def forest_columns(forest: Forest, schema: Schema) -> Columns:
     code_starts = offsets(np.maximum(sizes, 1))
     set_starts = np.searchsorted(holders, forest.starts)
     category_starts = code_starts[set_starts]
-    left = np.where(is_leaf, -1, nodes["left"])
-    arrays = {
-        "left_children": left,
-        "right_children": left + ~is_leaf,
-        "split_indices": np.maximum(feature, 0),
-        "split_conditions": conditions,
-        "split_type": is_categorical,
-        "default_left": nodes["default_left"],
-        "base_weights": to_float32(nodes["weight"]),
-        "loss_changes": to_float32(nodes["gain"]),
-        "sum_hessian": to_float32(nodes["cover"]),
+    counts[:, [FIELDS[name] for name in PER_SET]] = np.diff(set_starts)[:, None]
+    counts[:, FIELDS["categories"]] = np.diff(category_starts)
+    return {
         "categories_nodes": holders - forest.starts[tree],
         "categories_segments": code_starts[:-1] - category_starts[tree],
         "categories_sizes": np.diff(code_starts),
         "categories": codes,
     }
-    types = PER_NODE | PER_SET | PER_CATEGORY
-    return Columns(
-        arrays={name: np.ascontiguousarray(arrays[name], types[name]) for name in types},
-        node_starts=forest.starts,
-        set_starts=set_starts,
-        category_starts=category_starts,
-        outputs=forest.outputs,
-        round_starts=forest.round_starts,
-        scales=np.ones(forest.n_trees, np.float32),
-    )
 
 
 def _list_sets(
@@ -73,32 +132,3 @@ def _list_sets(
     members = used[bits >> 6] * 64 + (bits & 63)
     code_starts = np.searchsorted(members, word_starts * 64)
     return members - np.repeat(word_starts[:-1] * 64, np.diff(code_starts)), code_starts
-
-
-def tree_rows(columns: Columns, n_features: int) -> Rows:
-    """The "trees" list."""
-    n_trees = len(columns.outputs)
-    settings = {
-        "num_deleted": "0",
-        "num_feature": str(n_features),
-        "num_nodes": list(map(str, np.diff(columns.node_starts).tolist())),
-        "size_leaf_vector": "1",
-    }
-    runs = {"parents": Runs(_parents(columns), columns.node_starts)}
-    for names, starts in (
-        (PER_NODE, columns.node_starts),
-        (PER_SET, columns.set_starts),
-        (PER_CATEGORY, columns.category_starts),
-    ):
-        runs |= {name: Runs(columns.arrays[name], starts) for name in names}
-    return Rows(n_trees, {"id": list(range(n_trees)), "tree_param": Rows(n_trees, settings)} | runs)
-
-
-def _parents(columns: Columns) -> np.ndarray:
-    left, starts = columns.arrays["left_children"], columns.node_starts
-    splits = np.flatnonzero(left >= 0)
-    roots = np.repeat(starts[:-1], np.diff(np.searchsorted(splits, starts)))
-    children = roots + left[splits]
-    parents = np.full(len(left), _NO_PARENT, np.int32)
-    parents[children] = parents[children + 1] = splits - roots
-    return parents

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.booster.files import extras
+from xgb_numba.booster.files.columns import Columns
+from xgb_numba.booster.files.float32 import FLOAT32_MAX
 from xgb_numba.booster.files.labels import write_labels
 from xgb_numba.booster.files.objective import (
     base_score,
@@ -13,7 +15,7 @@ from xgb_numba.booster.files.objective import (
     write_numbers,
     write_objective,
 )
-from xgb_numba.booster.files.write_forest import forest_columns, tree_rows
+from xgb_numba.booster.files.write_forest import forest_arrays
 from xgb_numba.booster.model import Model
 from xgb_numba.parameters import checked
 from xgb_numba.tree.nodes import LEAF
@@ -23,13 +25,17 @@ _XGBOOST_VERSION = [3, 4, 1]
 _TYPES = {"int": "int", "bool": "i", "category": "c"}
 
 
-def write_model(model: Model) -> dict[str, Any]:
+def write_model(model: Model, warn: bool) -> dict[str, Any]:
+    """With `warn`, says what XGBoost would misread."""
     schema, forest = model.schema, model.forest
-    columns = forest_columns(forest, schema)
+    trees, is_lossy = forest_arrays(forest, schema)
+    columns = Columns(trees, forest.outputs, forest.round_starts, np.ones(len(trees), np.float32))
     scores = base_score(objective_name(model.params["objective"]), model.intercept)
+    if warn and (is_lossy or max(map(abs, scores.tolist())) > FLOAT32_MAX):
+        _warn_of_float32_losses(model, scores)
     is_typed = schema.names is not None or set(schema.kinds) != {"float"}
     learner: dict[str, Any] = {
-        "feature_names": [extras.legible(name) for name in schema.names or ()],
+        "feature_names": extras.all_legible(schema.names or ()),
         "feature_types": [_TYPES.get(kind, "float") for kind in schema.kinds] if is_typed else [],
         "learner_model_param": {
             "base_score": write_numbers(scores),
@@ -40,7 +46,7 @@ def write_model(model: Model) -> dict[str, Any]:
         },
         "objective": write_objective(model.params),
     }
-    own = extras.write_extras(model, columns, extras.standard_digest(learner, columns))
+    own = extras.write_extras(model, trees, extras.standard_digest(learner, columns))
     learner["attributes"] = _user_attributes(model) | own
     learner["gradient_booster"] = {
         "name": "gbtree",
@@ -54,7 +60,7 @@ def write_model(model: Model) -> dict[str, Any]:
             },
             "iteration_indptr": forest.round_starts.tolist(),
             "tree_info": forest.outputs.tolist(),
-            "trees": tree_rows(columns, schema.n_features),
+            "trees": trees,
         },
     }
     return {"learner": learner, "version": _XGBOOST_VERSION}
@@ -67,7 +73,7 @@ def _user_attributes(model: Model) -> dict[str, str]:
     return {extras.legible(name): extras.legible(text) for name, text in model.attributes.items()}
 
 
-def warn_of_float32_losses(model: Model) -> None:
+def _warn_of_float32_losses(model: Model, scores: np.ndarray) -> None:
     """Say where a reader of the standard fields alone would predict something else."""
     nodes = model.forest.nodes
     inexact = nodes.compress(np.isnan(nodes["threshold32"]))
@@ -76,13 +82,12 @@ def warn_of_float32_losses(model: Model) -> None:
     if len(features):
         names = ", ".join(repr(model.schema.name(index)) for index in np.unique(features).tolist())
         losses.append(f"cannot tell apart values that the model splits between in {names}")
-    scores = base_score(objective_name(model.params["objective"]), model.intercept)
     largest = max(np.abs(scores).max(), np.abs(nodes["value"]).max(initial=0))
-    if largest > float(np.finfo(np.float32).max):
+    if largest > FLOAT32_MAX:
         losses.append(f"cannot hold the model's value {largest:.3g}")
     if losses:
         warnings.warn(
             f"XGBoost would misread this file: it works in float32, which {' and '.join(losses)}."
             " xgb_numba loads the file exactly.",
-            stacklevel=4,
+            stacklevel=5,
         )

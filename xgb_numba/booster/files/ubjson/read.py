@@ -1,22 +1,34 @@
 """From UBJSON of any layout to a document."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.files.fields import MAX_DEPTH, Rows, invalid
-from xgb_numba.booster.files.ubjson.rows import read_rows
-from xgb_numba.booster.files.ubjson.write import CODES, DTYPES
+from xgb_numba.booster.files.fields import MAX_DEPTH, invalid
+from xgb_numba.booster.files.ubjson.lists import read_scalars, read_trees
+from xgb_numba.booster.files.ubjson.markers import (
+    ARRAY,
+    ARRAY_END,
+    CODES,
+    COUNT,
+    DTYPES,
+    OBJECT,
+    OBJECT_END,
+    STRING,
+    TYPE,
+)
+from xgb_numba.booster.files.ubjson.write import LAYOUTS
 
 _NUMBERS = {marker: struct.Struct(f">{code}") for marker, code in CODES.items()}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
-_OBJECT, _OBJECT_END, _ARRAY, _ARRAY_END, _STRING, _TYPE, _COUNT = b"{}[]S$#"
+_LONG_LIST = 8  # from which a kernel repays the cost of calling it
+_LONG_TEXT = 4096  # from which a view costs less than a copy
 
 
 def loads(data: bytes | bytearray) -> Any:
-    """The "trees" list comes as `Rows` if its objects all have one layout."""
+    """The "trees" list comes as `TreeArrays` if it has the usual form."""
     reader = _Reader(data)
     try:
         document = reader.value(depth=0)
@@ -35,43 +47,41 @@ class _Reader:
     def __init__(self, data: bytes | bytearray) -> None:
         self.data = data
         self.at = 0
-        self.has_met_trees = False
 
-    def value(self, depth: int) -> Any:
+    def value(self, depth: int, key: str = "") -> Any:
         marker = self.data[self.at]
         if marker in _NUMBERS:
             return self.number()
         self.at += 1
-        if marker == _STRING:
+        if marker == STRING:
             return self.text()
-        if marker not in (_ARRAY, _OBJECT):
+        if marker not in (ARRAY, OBJECT):
             return _CONSTANTS[marker]
         if depth == MAX_DEPTH:
             raise invalid(f"it is nested more than {MAX_DEPTH} levels deep")
-        if marker == _OBJECT:
-            return dict(self.member(depth + 1) for _ in self.members(_OBJECT_END))
-        if self.data[self.at] == _TYPE:
+        return self.object(depth + 1) if marker == OBJECT else self.array(depth + 1, key)
+
+    def object(self, depth: int) -> dict[str, Any]:
+        members = {}
+        for _ in self.members(OBJECT_END):
+            key = self.text()
+            members[key] = self.value(depth, key)
+        return members
+
+    def array(self, depth: int, key: str) -> Any:
+        if self.data[self.at] == TYPE:
             return self.typed_array()
-        return [self.value(depth + 1) for _ in self.members(_ARRAY_END)]
-
-    def member(self, depth: int) -> tuple[str, Any]:
-        key = self.text()
-        # Only one such list is tried, so that nesting them cannot multiply the work.
-        rows = self.rows(depth) if key == "trees" and not self.has_met_trees else None
-        return key, rows or self.value(depth)
-
-    def rows(self, depth: int) -> Rows | None:
-        """Reads a list of objects that are all laid out like the first, or else nothing."""
-        self.has_met_trees, start = True, self.at
-        if self.data.startswith(b"[#", start):
-            self.at += 2
-            n_rows, first = self.count(1), self.at
-            example = self.value(depth + 1) if n_rows and depth < MAX_DEPTH else None
-            if found := read_rows(self.data, first, n_rows, example):
-                rows, self.at = found
-                return rows
-        self.at = start
-        return None
+        members = self.members(ARRAY_END)
+        if isinstance(members, range):
+            found: tuple[Any, int] | None = None
+            if key == "trees":
+                found = read_trees(self.data, self.at, len(members), LAYOUTS)
+            elif len(members) >= _LONG_LIST:
+                found = read_scalars(self.data, self.at, len(members))
+            if found:
+                items, self.at = found
+                return items
+        return [self.value(depth) for _ in members]
 
     def number(self) -> Any:
         layout = _NUMBERS[self.data[self.at]]
@@ -87,24 +97,29 @@ class _Reader:
 
     def text(self) -> str:
         size = self.count(1)
-        self.at += size
-        return self.data[self.at - size : self.at].decode()
+        start = self.at
+        self.at = start + size
+        if size < _LONG_TEXT:
+            return self.data[start : start + size].decode()
+        return str(memoryview(self.data)[start : start + size], "utf-8")
 
     def typed_array(self) -> np.ndarray:
         dtype = DTYPES[self.data[self.at + 1]]
-        if self.data[self.at + 2] != _COUNT:
+        if self.data[self.at + 2] != COUNT:
             raise invalid(f"the array at byte {self.at} has no length")
         self.at += 3
         values = np.frombuffer(self.data, dtype, self.count(dtype.itemsize), self.at)
         self.at += values.nbytes
         return values
 
-    def members(self, end: int) -> Iterator[Any]:
-        """Yields once before each member of a container, which has a count or an end marker."""
-        if self.data[self.at] == _COUNT:
-            self.at += 1
-            yield from range(self.count(1))
-        else:
-            while self.data[self.at] != end:
-                yield
-            self.at += 1
+    def members(self, end: int) -> Iterable[Any]:
+        """An item for each member of a container, which has a count or an end marker."""
+        if self.data[self.at] != COUNT:
+            return self.until(end)
+        self.at += 1
+        return range(self.count(1))
+
+    def until(self, end: int) -> Iterator[None]:
+        while self.data[self.at] != end:
+            yield
+        self.at += 1

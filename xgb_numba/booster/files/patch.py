@@ -1,0 +1,100 @@
+"""What the standard arrays lose of a forest, as a patch to the node table that they state.
+
+The format sees a node as 32-bit words, in NODE's layout. A patch has a bit for each word that says
+if it differs, then the words that do, then the starts of the category sets and the sets.
+"""
+
+import numpy as np
+
+from xgb_numba.booster.files.columns import Columns
+from xgb_numba.booster.files.fields import require
+from xgb_numba.booster.files.stated import NODE_PAIRS, stated_nodes, stated_pairs
+from xgb_numba.booster.files.tree_arrays import TreeArrays, node_arrays
+from xgb_numba.runtime.buffers import Bytes, Ints
+from xgb_numba.runtime.compile import inline, kernel
+from xgb_numba.runtime.intrinsics import bit_length
+from xgb_numba.tree.nodes import Forest
+
+_NODE_WORDS = 2 * NODE_PAIRS
+# The pairs from the cover on are seldom changed, so a branch skips them at little cost.
+_FIRST_STEADY_PAIR = 5
+# The bits are read this many bytes at a time, which an int64 holds without its sign.
+_STRETCH = 7
+
+
+def write_patch(forest: Forest, trees: TreeArrays) -> bytes:
+    pairs = forest.nodes.view("<i8")
+    bitmap = np.empty(_bitmap_size(forest.nodes), np.uint8)
+    changed = np.empty(2 * len(pairs), "<u4")
+    n_changed = _find_changes(pairs, trees.block, trees.firsts, bitmap, changed)
+    sets = forest.set_starts.astype("<i8"), forest.sets.astype("<i8")
+    return b"".join([bitmap.data, changed[:n_changed].data, sets[0].data, sets[1].data])
+
+
+def _bitmap_size(nodes: np.ndarray) -> int:
+    return (len(nodes) * _NODE_WORDS + 7) // 8
+
+
+@kernel
+def _find_changes(pairs: Ints, block: Bytes, firsts: Ints, bitmap: Bytes, changed: Ints) -> int:
+    """Returns how many words differ."""
+    arrays = node_arrays(block, firsts)
+    count = bits = n_bits = n_bytes = 0
+    for index in range(len(pairs) // NODE_PAIRS):
+        stated = stated_pairs(arrays, index)
+        for pair in range(NODE_PAIRS - 1):  # `default_left` is never lost
+            exact = pairs[index * NODE_PAIRS + pair]
+            flips, bits = exact ^ stated[pair], bits << 2
+            if pair < _FIRST_STEADY_PAIR or flips != 0:
+                # The low word is always written, and kept only if it differs: that needs no branch.
+                changed[count], differs = exact, np.int32(flips) != 0
+                count, bits = count + differs, bits | differs << 1
+                if flips >> 32 != 0:  # rounding a float64 seldom alters its top word
+                    changed[count] = exact >> 32
+                    count, bits = count + 1, bits | 1
+        bits, n_bits = bits << 2, n_bits + _NODE_WORDS
+        while n_bits >= 8:
+            n_bits -= 8
+            bitmap[n_bytes] = bits >> n_bits
+            n_bytes += 1
+    if n_bits > 0:
+        bitmap[n_bytes] = bits << (8 - n_bits)
+    return count
+
+
+def patched_forest(patch: memoryview, columns: Columns) -> Forest:
+    starts, nodes = columns.trees.node_starts, stated_nodes(columns.trees)
+    n_bytes = _bitmap_size(nodes)
+    require(n_bytes <= len(patch), "xgb_numba's trees are cut short")
+    bitmap = np.frombuffer(patch, np.uint8, n_bytes)
+    # A copy is aligned, as a kernel needs.
+    changed = np.frombuffer(patch, "<u4", (len(patch) - n_bytes) // 4, n_bytes).copy()
+    rest = changed[_apply_changes(bitmap, changed, nodes.view("<u4")) :]
+    require(len(rest) // 2 >= len(starts), "xgb_numba's trees are cut short")
+    tail = np.frombuffer(rest, "<i8", len(rest) // 2).astype(np.int64)
+    set_starts, sets = tail[: len(starts)], tail[len(starts) :]
+    return Forest(nodes, sets, starts, set_starts, columns.outputs, columns.round_starts)
+
+
+@kernel
+def _apply_changes(bitmap: Bytes, changed: Ints, words: Ints) -> int:
+    """Returns how many of `changed` it used. It stops if they run out, as in a damaged file."""
+    count = 0
+    for first in range(0, len(bitmap), _STRETCH):
+        bits, end = _read_stretch(bitmap, first), (first + _STRETCH) * 8
+        while bits != 0:
+            length = bit_length(bits)
+            if count == len(changed) or end - length >= len(words):
+                return count
+            words[end - length] = changed[count]
+            count += 1
+            bits ^= 1 << (length - 1)
+    return count
+
+
+@inline
+def _read_stretch(bitmap: Bytes, first: int) -> int:
+    bits = 0
+    for index in range(_STRETCH):
+        bits = bits << 8 | (bitmap[first + index] if first + index < len(bitmap) else 0)
+    return bits
