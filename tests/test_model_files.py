@@ -84,6 +84,13 @@ def test_row_20_missing_and_parameters_are_restored(encoding):
     assert_same(decode(encode(replace(model, params=model.params | unsaved), encoding)), model)
 
 
+@both_encodings
+def test_names_from_a_numpy_array(encoding):
+    names = tuple(np.array([f"name {index}" for index in range(9)]))
+    model = random_model(schema=Schema(("float",) * 9, names))
+    assert decode(encode(model, encoding)).schema.names == names
+
+
 def test_a_custom_objective_is_stored_as_squared_error():
     model = random_model(params={"objective": lambda y, margin: (margin - y, 1)})
     assert decode(encode(model, "ubj")).params == {"objective": "reg:squarederror"}

@@ -32,9 +32,9 @@ DELETE = object()
 fuzz = settings(derandomize=True, deadline=None, max_examples=300)
 
 
-def assert_refused_or_sound(data):
+def assert_refused_or_sound(data, read=decode):
     try:
-        model = decode(data)
+        model = read(data)
     except ValueError as error:
         # Not an accident inside NumPy, but a message of ours.
         assert "model" in str(error)  # noqa: PT017

@@ -1,4 +1,4 @@
-"""Files and pickles of format version 1 must load in every later release. Never regenerate them."""
+"""Files and pickles of each format version must always load. Never regenerate them."""
 
 import json
 import pickle
@@ -25,9 +25,14 @@ def stored_model(name):
     return found.model
 
 
-@pytest.mark.parametrize("ending", [".json", ".ubj", "-booster.pkl", "-estimator.pkl"])
-def test_format_version_1(ending):
-    model = stored_model(f"format-1{ending}")
+PICKLES = [f"{version}-{kind}.pkl" for version in "12" for kind in ("booster", "estimator")]
+
+
+@pytest.mark.parametrize("name", ["1.json", "1.ubj", *PICKLES])
+def test_each_holds_the_same_model(name):
+    model = stored_model(f"format-{name}")
+    exact = load(MODELS / "format-1.ubj").forest.nodes
+    assert model.forest.nodes.tobytes() == exact.tobytes()
     expected = json.loads((MODELS / "format-1-expected.json").read_text())
     assert naive_margins(model, expected["X"]).tolist() == expected["margins"]
     assert (model.missing, model.absent_is_missing) == (-999, False)

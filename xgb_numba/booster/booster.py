@@ -14,6 +14,7 @@ import numpy as np
 from xgb_numba.booster import files
 from xgb_numba.booster.dump import dump_trees, read_fmap, trees_to_dataframe
 from xgb_numba.booster.explain import shap_model
+from xgb_numba.booster.files.pickles import pickled_state, unpickled_model
 from xgb_numba.booster.importance import feature_scores
 from xgb_numba.booster.inference import Inference, squeezed
 from xgb_numba.booster.model import Model
@@ -347,8 +348,9 @@ class Booster:
     __copy__ = copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the model file, which outlives any change to these classes."""
         if self._model is None:
             return type(self), (self._early_params,)
-        document = bytes(files.encode(self.model, "ubj", warn=False))
-        return type(self), ({"n_jobs": self.params.get("n_jobs")}, None, document)
+        return type(self), ({"n_jobs": self.params.get("n_jobs")},), pickled_state(self.model)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.load_model(unpickled_model(state))

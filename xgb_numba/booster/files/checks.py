@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.files.fields import require, require_no_faults, require_offsets
+from xgb_numba.booster.files.fields import NO_FAULT, require, require_no_fault, require_offsets
 from xgb_numba.booster.model import Model
 from xgb_numba.data.schema import MAX_CATEGORIES, Schema
 from xgb_numba.runtime.buffers import Ints, Records
@@ -23,9 +23,7 @@ _REASONS = (
     "a threshold is NaN",
     "'default_left' must be 0 or 1",
 )
-_FEATURE, _ORDER, _CHILD, _PARENTS, _SET, _KIND, _LEAF, _THRESHOLD, _DEFAULT = (
-    1 << bit for bit in range(len(_REASONS))
-)
+_FEATURE, _ORDER, _CHILD, _PARENTS, _SET, _KIND, _LEAF, _THRESHOLD, _DEFAULT = range(len(_REASONS))
 
 
 def check_model(model: Model) -> None:
@@ -39,10 +37,10 @@ def check_model(model: Model) -> None:
     require(len(forest.set_starts) == forest.n_trees + 1, "each tree must have its sets")
     require_offsets(forest.set_starts, len(forest.sets), "the starts of the sets")
     n_parents = np.zeros(len(forest.nodes), np.int32)
-    faults = _find_faults(
+    fault = _find_fault(
         forest.nodes, forest.starts, forest.set_starts, model.schema.code_limits, n_parents
     )
-    require_no_faults(faults, _REASONS)
+    require_no_fault(fault, _REASONS)
 
 
 def _check_schema(schema: Schema) -> None:
@@ -65,35 +63,45 @@ def _check_schema(schema: Schema) -> None:
 
 
 @kernel
-def _find_faults(
+def _find_fault(
     nodes: Records, starts: Ints, set_starts: Ints, code_limits: Ints, n_parents: Ints
 ) -> int:
     """Children follow their parent and all but roots have one parent, so all are reachable."""
-    faults = 0
     for tree in range(len(starts) - 1):
         root, stop = starts[tree], starts[tree + 1]
         n_parents[root] = 1
         for index in range(root, stop):
             node = nodes[index]
             # Leaves and splits come in no order, so a branch between them would be mispredicted.
-            is_split, left = node.feature != LEAF, root + node.left
-            faults |= _FEATURE * ((node.feature < LEAF) | (node.feature >= len(code_limits)))
-            faults |= _ORDER * (is_split & (left <= index))
-            faults |= _CHILD * (is_split & (left + 1 >= stop))
-            faults |= _PARENTS * (n_parents[index] != 1)
-            faults |= _LEAF * (not abs(node.value) < np.inf)
-            faults |= _THRESHOLD * (is_split & (node.threshold != node.threshold))
-            faults |= _DEFAULT * (node.default_left > 1)
-            if node.set_words != 0:
-                faults |= _set_faults(node, set_starts[tree + 1] - set_starts[tree], code_limits)
-            has_children = is_split & (left > index) & (left + 1 < stop)
-            n_parents[select(has_children, left, index)] += 1
-            n_parents[select(has_children, left + 1, index)] += 1
-    return faults
+            # A leaf stands in for its own children.
+            is_split = node.feature != LEAF
+            left = select(is_split, root + node.left, index)
+            right = left + is_split
+            if left - is_split < index:
+                return _ORDER
+            if right >= stop:
+                return _CHILD
+            if n_parents[index] != 1:
+                return _PARENTS
+            fault = _fault_of(node, set_starts[tree + 1] - set_starts[tree], code_limits)
+            if fault != NO_FAULT:
+                return fault
+            n_parents[left] += 1
+            n_parents[right] += 1
+    return NO_FAULT
 
 
 @inline
-def _set_faults(node: Any, n_words: int, code_limits: Ints) -> int:
-    if node.set_words < 0 or not 0 <= node.set_start <= n_words - node.set_words:
-        return _SET
-    return 0 if 0 <= node.feature < len(code_limits) and code_limits[node.feature] >= 0 else _KIND
+def _fault_of(node: Any, n_set_words: int, code_limits: Ints) -> int:
+    if not LEAF <= node.feature < len(code_limits):
+        return _FEATURE
+    if node.set_words != 0:
+        if node.set_words < 0 or not 0 <= node.set_start <= n_set_words - node.set_words:
+            return _SET
+        if node.feature == LEAF or code_limits[node.feature] < 0:
+            return _KIND
+    if not abs(node.value) < np.inf:
+        return _LEAF
+    if node.threshold != node.threshold and node.feature != LEAF:
+        return _THRESHOLD
+    return _DEFAULT if node.default_left > 1 else NO_FAULT

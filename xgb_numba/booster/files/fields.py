@@ -11,6 +11,8 @@ MAX_OUTPUTS = 2**20
 # Of nodes, of listed categories and of words of category bits, each over the whole forest.
 MAX_ENTRIES = 2**27
 
+NO_FAULT = -1
+
 _REQUIRED: Any = object()
 _STRUCT_CODES = {"uint8": "B", "int32": "i", "int64": "q", "float32": "f", "float64": "d"}
 _PACKING = {np.dtype(name): code for name, code in _STRUCT_CODES.items()}
@@ -28,10 +30,10 @@ def require(condition: Any, reason: str) -> None:
         raise invalid(reason)
 
 
-def require_no_faults(faults: int, reasons: tuple[str, ...]) -> None:
-    """`faults` is from a kernel, and has a bit for each reason. The lowest is reported."""
-    if faults:
-        raise invalid(reasons[(faults & -faults).bit_length() - 1])
+def require_no_fault(fault: int, reasons: tuple[str, ...]) -> None:
+    """`fault` is from a kernel: the index of a reason, or NO_FAULT."""
+    if fault != NO_FAULT:
+        raise invalid(reasons[fault])
 
 
 def get(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIRED) -> Any:
@@ -45,7 +47,8 @@ def get(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIRED) -
 
 def get_list(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIRED) -> list[Any]:
     items = get(block, name, list, default)
-    require(set(map(type, items)) <= {kind}, f"{name!r} holds the wrong type")
+    types = set(map(type, items))
+    require(all(issubclass(type_, kind) for type_ in types), f"{name!r} holds the wrong type")
     return items
 
 

@@ -1,5 +1,7 @@
 """Hexadecimal in vector loops. `binascii` would take a third of the time of a save or a load."""
 
+from typing import Any
+
 import numpy as np
 
 from xgb_numba.runtime.buffers import Bytes
@@ -42,16 +44,12 @@ def _decode(digits: Bytes, data: Bytes) -> bool:
     """Returns whether all were digits."""
     for index in range(len(data)):
         data[index] = _value(digits[2 * index]) << 4 | _value(digits[2 * index + 1])
-    are_digits = True
+    are_digits: Any = True
     for index in range(len(digits)):
-        are_digits &= _is_digit(digits[index])
+        # In bytes, which wrap, so that a vector holds as many as it can.
+        digit = digits[index]
+        are_digits &= (np.uint8(digit - _ZERO) < 10) | (np.uint8((digit | _LOWER_CASE) - _A) < 6)
     return are_digits
-
-
-@inline
-def _is_digit(byte: int) -> bool:
-    """In bytes, which wrap, so that a vector holds as many as it can."""
-    return bool((np.uint8(byte - _ZERO) < 10) | (np.uint8((byte | _LOWER_CASE) - _A) < 6))
 
 
 @inline

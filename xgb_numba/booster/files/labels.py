@@ -66,10 +66,11 @@ def _read_strings(entry: dict[str, Any], values: np.ndarray) -> tuple[str, ...]:
 def write_labels(schema: Schema) -> dict[str, Any]:
     """The block for the labels that XGBoost can hold: all strings, or all 64-bit integers."""
     written = {feature: _write_entry(labels) for feature, labels in schema.labels.items()}
-    has_labels = any(order for _, order in written.values())
-    blank = _write_entry(())
-    features = [written.get(index, blank) for index in range(schema.n_features * has_labels)]
-    segments = offsets([len(order) for _, order in features]).tolist() if has_labels else []
+    features, segments = [], []
+    if any(order for _, order in written.values()):
+        blank = _write_entry(())
+        features = [written.get(index, blank) for index in range(schema.n_features)]
+        segments = offsets([len(order) for _, order in features]).tolist()
     return {
         "enc": [entry for entry, _ in features],
         "feature_segments": np.array(segments, np.int32),

@@ -81,20 +81,23 @@ def _apply_changes(bitmap: Bytes, changed: Ints, words: Ints) -> int:
     """Returns how many of `changed` it used. It stops if they run out, as in a damaged file."""
     count = 0
     for first in range(0, len(bitmap), _STRETCH):
-        bits, end = _read_stretch(bitmap, first), (first + _STRETCH) * 8
+        bits = _read_stretch(bitmap, first)
         while bits != 0:
-            length = bit_length(bits)
-            if count == len(changed) or end - length >= len(words):
+            word = first * 8 + bit_length(bits & -bits) - 1
+            if count == len(changed) or word >= len(words):
                 return count
-            words[end - length] = changed[count]
+            words[word] = changed[count]
             count += 1
-            bits ^= 1 << (length - 1)
+            bits &= bits - 1
     return count
 
 
 @inline
 def _read_stretch(bitmap: Bytes, first: int) -> int:
+    """With the first bit lowest, where it is quickest to clear. In a byte it is the highest."""
     bits = 0
     for index in range(_STRETCH):
-        bits = bits << 8 | (bitmap[first + index] if first + index < len(bitmap) else 0)
+        bits |= (bitmap[first + index] if first + index < len(bitmap) else 0) << 8 * index
+    for shift, mask in ((1, 0x55555555555555), (2, 0x33333333333333), (4, 0x0F0F0F0F0F0F0F)):
+        bits = bits >> shift & mask | (bits & mask) << shift
     return bits

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xgb_numba.booster.files.columns import Columns
-from xgb_numba.booster.files.fields import MAX_ENTRIES, offsets, require, require_no_faults
+from xgb_numba.booster.files.fields import MAX_ENTRIES, NO_FAULT, offsets, require, require_no_fault
 from xgb_numba.booster.files.stated import stated_nodes
 from xgb_numba.booster.files.thresholds import flip_point
 from xgb_numba.booster.files.tree_arrays import TreeArrays, node_arrays
@@ -19,7 +19,7 @@ _REASONS = (
     "a split has a negative feature",
     "'split_type' disagrees with 'categories_nodes'",
 )
-_RIGHT_CHILD, _FEATURE, _SPLIT_TYPE = (1 << bit for bit in range(len(_REASONS)))
+_RIGHT_CHILD, _FEATURE, _SPLIT_TYPE = range(len(_REASONS))
 
 
 def read_forest(columns: Columns) -> Forest:
@@ -27,8 +27,8 @@ def read_forest(columns: Columns) -> Forest:
     trees, starts = columns.trees, columns.trees.node_starts
     nodes = stated_nodes(trees)
     sets, set_starts = _pack_sets(trees, nodes)
-    faults = _convert_nodes(nodes, starts, columns.scales, trees.block, trees.firsts)
-    require_no_faults(faults, _REASONS)
+    fault = _convert_nodes(nodes, starts, columns.scales, trees.block, trees.firsts)
+    require_no_fault(fault, _REASONS)
     is_kept = trees["split_indices"] != _DELETED
     if not is_kept.all():
         nodes, starts = _without_deleted(nodes, starts, is_kept)
@@ -37,15 +37,18 @@ def read_forest(columns: Columns) -> Forest:
 
 @kernel
 def _convert_nodes(nodes: Records, starts: Ints, scales: Floats, block: Bytes, firsts: Ints) -> int:
-    """Gives stated nodes the meaning that they have in XGBoost. Returns their faults."""
-    arrays, faults = node_arrays(block, firsts), 0
+    """Gives stated nodes the meaning that they have in XGBoost. Returns the first fault."""
+    arrays = node_arrays(block, firsts)
     for tree in range(len(scales)):
         for index in range(starts[tree], starts[tree + 1]):
             node = nodes[index]
             is_split, has_set = node.left != -1, node.set_words > 0
-            faults |= _RIGHT_CHILD * (is_split & (arrays.right_children[index] != node.left + 1))
-            faults |= _FEATURE * (is_split & (node.feature < 0))
-            faults |= _SPLIT_TYPE * (is_split & (has_set != (arrays.split_type[index] != 0)))
+            if arrays.right_children[index] != node.left + is_split and is_split:
+                return _RIGHT_CHILD
+            if arrays.split_indices[index] < 0 and is_split:
+                return _FEATURE
+            if has_set != (arrays.split_type[index] != 0) and is_split:
+                return _SPLIT_TYPE
             node.threshold = select(is_split, flip_point(node.threshold), 0.0)
             node.value *= scales[tree]
             # A split that pruning made a leaf keeps its old gain and set.
@@ -54,7 +57,7 @@ def _convert_nodes(nodes: Records, starts: Ints, scales: Floats, block: Bytes, f
                 node.threshold = node.threshold32 = 0
                 if not is_split:
                     node.set_start = node.set_words = 0
-    return faults
+    return NO_FAULT
 
 
 def _pack_sets(trees: TreeArrays, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

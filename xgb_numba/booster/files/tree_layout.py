@@ -22,7 +22,7 @@ from xgb_numba.booster.files.tree_arrays import (
 )
 from xgb_numba.runtime.buffers import Bytes, Ints
 from xgb_numba.runtime.compile import inline
-from xgb_numba.runtime.intrinsics import copy
+from xgb_numba.runtime.intrinsics import copy, reinterpret
 from xgb_numba.runtime.structs import Struct
 
 
@@ -77,7 +77,12 @@ def skip_head(data: Bytes, at: int, layout: TreeLayout, step: int) -> int:
     head = _head(layout, step)
     if at == MISFIT or at + len(head) > len(data):
         return MISFIT
-    for index in range(len(head)):
+    # Eight bytes at a time, which every CPU that Numba supports reads from any address.
+    found, expected = reinterpret(data[at:], np.int64), reinterpret(head, np.int64)
+    for index in range(len(expected)):
+        if found[index] != expected[index]:
+            return MISFIT
+    for index in range(len(head) & -8, len(head)):
         if data[at + index] != head[index]:
             return MISFIT
     return at + len(head)

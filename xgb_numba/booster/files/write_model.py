@@ -1,7 +1,7 @@
 """From a model to the document that either encoding stores."""
 
 import warnings
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from xgb_numba.booster.files.objective import (
 )
 from xgb_numba.booster.files.write_forest import forest_arrays
 from xgb_numba.booster.model import Model
+from xgb_numba.data.schema import Kind
 from xgb_numba.parameters import checked
 from xgb_numba.tree.nodes import LEAF
 
 # The release of XGBoost whose format this is.
 _XGBOOST_VERSION = [3, 4, 1]
-_TYPES = {"int": "int", "bool": "i", "category": "c"}
+_TYPES = dict.fromkeys(get_args(Kind), "float") | {"int": "int", "bool": "i", "category": "c"}
 
 
 def write_model(model: Model, warn: bool) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def write_model(model: Model, warn: bool) -> dict[str, Any]:
     is_typed = schema.names is not None or set(schema.kinds) != {"float"}
     learner: dict[str, Any] = {
         "feature_names": extras.all_legible(schema.names or ()),
-        "feature_types": [_TYPES.get(kind, "float") for kind in schema.kinds] if is_typed else [],
+        "feature_types": [_TYPES[kind] for kind in schema.kinds] if is_typed else [],
         "learner_model_param": {
             "base_score": write_numbers(scores),
             "boost_from_average": str(int(model.params.get("base_score") is None)),

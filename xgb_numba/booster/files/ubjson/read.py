@@ -21,7 +21,9 @@ from xgb_numba.booster.files.ubjson.markers import (
 )
 from xgb_numba.booster.files.ubjson.write import LAYOUTS
 
-_NUMBERS = {marker: struct.Struct(f">{code}") for marker, code in CODES.items()}
+# Each skips the marker.
+_NUMBERS = {marker: struct.Struct(f">x{code}") for marker, code in CODES.items()}
+_LENGTHS = {marker: _NUMBERS[marker] for marker in b"iUIlL"}
 _CONSTANTS = {ord("Z"): None, ord("T"): True, ord("F"): False}
 _LONG_LIST = 8  # from which a kernel repays the cost of calling it
 _LONG_TEXT = 4096  # from which a view costs less than a copy
@@ -50,11 +52,13 @@ class _Reader:
 
     def value(self, depth: int, key: str = "") -> Any:
         marker = self.data[self.at]
-        if marker in _NUMBERS:
-            return self.number()
         self.at += 1
         if marker == STRING:
             return self.text()
+        if layout := _NUMBERS.get(marker):
+            (number,) = layout.unpack_from(self.data, self.at - 1)
+            self.at += layout.size - 1
+            return number
         if marker not in (ARRAY, OBJECT):
             return _CONSTANTS[marker]
         if depth == MAX_DEPTH:
@@ -83,41 +87,37 @@ class _Reader:
                 return items
         return [self.value(depth) for _ in members]
 
-    def number(self) -> Any:
-        layout = _NUMBERS[self.data[self.at]]
-        (number,) = layout.unpack_from(self.data, self.at + 1)
-        self.at += 1 + layout.size
-        return number
-
-    def count(self, item_size: int) -> int:
-        count = self.number()
-        if not (type(count) is int and 0 <= count * item_size <= len(self.data) - self.at):
-            raise invalid(f"it is cut short, or the length before byte {self.at} is wrong")
-        return count
+    def span(self, item_size: int) -> tuple[int, int]:
+        """Reads a count, and gives where that many items start and stop. It stays at the start."""
+        layout = _LENGTHS[self.data[self.at]]
+        (count,) = layout.unpack_from(self.data, self.at)
+        start = self.at = self.at + layout.size
+        stop = start + count * item_size
+        if not start <= stop <= len(self.data):
+            raise invalid(f"it is cut short, or the length before byte {start} is wrong")
+        return start, stop
 
     def text(self) -> str:
-        size = self.count(1)
-        start = self.at
-        self.at = start + size
-        if size < _LONG_TEXT:
-            return self.data[start : start + size].decode()
-        return str(memoryview(self.data)[start : start + size], "utf-8")
+        start, stop = self.span(1)
+        self.at = stop
+        if stop - start < _LONG_TEXT:
+            return self.data[start:stop].decode()
+        return str(memoryview(self.data)[start:stop], "utf-8")
 
     def typed_array(self) -> np.ndarray:
         dtype = DTYPES[self.data[self.at + 1]]
         if self.data[self.at + 2] != COUNT:
             raise invalid(f"the array at byte {self.at} has no length")
         self.at += 3
-        values = np.frombuffer(self.data, dtype, self.count(dtype.itemsize), self.at)
-        self.at += values.nbytes
-        return values
+        start, self.at = self.span(dtype.itemsize)
+        return np.frombuffer(self.data, dtype, (self.at - start) // dtype.itemsize, start)
 
     def members(self, end: int) -> Iterable[Any]:
         """An item for each member of a container, which has a count or an end marker."""
         if self.data[self.at] != COUNT:
             return self.until(end)
         self.at += 1
-        return range(self.count(1))
+        return range(*self.span(1))  # a member has at least a byte
 
     def until(self, end: int) -> Iterator[None]:
         while self.data[self.at] != end:

@@ -9,10 +9,11 @@ import numpy as np
 from xgb_numba.booster.files.tree_arrays import TreeArrays
 from xgb_numba.booster.files.tree_layout import tree_layouts
 from xgb_numba.booster.files.ubjson.lists import write_strings, write_trees
-from xgb_numba.booster.files.ubjson.markers import DTYPES, MARKERS
+from xgb_numba.booster.files.ubjson.markers import DTYPES, INT64, MARKERS
 
 # XGBoost reads a length only in its eight-byte form.
 _integer = partial(struct.Struct(">cq").pack, b"L")
+_MARKED_INTEGER = np.dtype([("marker", np.uint8), ("value", ">i8")])
 
 
 def dumps(document: dict[str, Any]) -> bytearray:
@@ -23,15 +24,14 @@ def dumps(document: dict[str, Any]) -> bytearray:
 
 
 def _add(value: Any, parts: list[Any]) -> None:
-    if isinstance(value, str):
-        encoded = value.encode()
-        parts += b"S", _integer(len(encoded)), encoded
-    elif isinstance(value, dict):
+    if isinstance(value, dict):
         parts.append(b"{")
         for key, item in value.items():
             parts.append(_key(key))
             _add(item, parts)
         parts.append(b"}")
+    elif isinstance(value, str):
+        parts += b"S", _text(value)
     elif isinstance(value, list):
         parts += b"[#", _integer(len(value))
         _add_items(value, parts)
@@ -50,7 +50,9 @@ def _add_items(values: list[Any], parts: list[Any]) -> None:
     """Lists of integers and of strings have an item for each tree or feature, so may be long."""
     kinds = set(map(type, values))
     if kinds == {int}:
-        parts.append(b"".join(map(_integer, values)))
+        integers = np.empty(len(values), _MARKED_INTEGER)
+        integers["marker"], integers["value"] = INT64, values
+        parts.append(integers)
     elif kinds == {str} and (items := write_strings(values)) is not None:
         parts.append(items)
     else:
@@ -58,10 +60,11 @@ def _add_items(values: list[Any], parts: list[Any]) -> None:
             _add(item, parts)
 
 
-@lru_cache
-def _key(key: str) -> bytes:
-    encoded = key.encode()
+def _text(text: str) -> bytes:
+    encoded = text.encode()
     return _integer(len(encoded)) + encoded
 
+
+_key = lru_cache(_text)  # every file has the same few
 
 LAYOUTS = tree_layouts(dumps, blank=_integer(0))
