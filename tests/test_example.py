@@ -1,6 +1,7 @@
 """The worked example, compiling ahead of time, and a CPU with no vector extensions."""
 
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 import xgb_numba
 from tests.tables import regression
+from tests.test_model_files_of_xgboost import stored
 from xgb_numba.__main__ import main
 from xgb_numba.runtime import compile as compiling
 
@@ -32,6 +34,10 @@ def test_nothing_is_compiled_after_precompile(monkeypatch):
     for table in (X, X.astype(np.float32)):
         model = xgb_numba.XGBRegressor(n_estimators=9).fit(table, y)
         assert model.predict(table[:1]) == model.predict(table[:50])[0] == model.predict(table)[0]
+    for encoding in ("json", "ubj"):
+        booster = xgb_numba.Booster(model_file=stored("3.4.1", f"labels.{encoding}"))
+        pickle.loads(pickle.dumps(booster)).load_model(booster.save_raw(encoding))
+        booster.get_dump(with_stats=True, dump_format="dot")
 
 
 def test_a_generic_cpu_with_bounds_checks_gives_the_same_bits():
