@@ -30,10 +30,8 @@ def _sparse(shape: str, n_rows: int, n_features: int, seed: int) -> Data:
     if shape.endswith("onehot"):
         offsets, values = (stretch * rng.random((n_rows, per_row)) ** 3).astype(int), 1.0
     else:
-        offsets, values = (
-            rng.integers(stretch, size=(n_rows, per_row)),
-            rng.normal(size=n_rows * per_row),
-        )
+        offsets = rng.integers(stretch, size=(n_rows, per_row))
+        values = rng.normal(size=n_rows * per_row)
     columns = (offsets + stretch * np.arange(per_row)).ravel().astype(np.int32)
     entries = (
         np.full(len(columns), values, np.float32),

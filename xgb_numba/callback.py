@@ -150,12 +150,10 @@ class TrainingCheckPoint(TrainingCallback):
     ) -> None:
         if interval < 1:
             raise ValueError(f"interval must be at least 1, not {interval}.")
-        self.directory, self.name, self.as_pickle, self.interval = (
-            directory,
-            name,
-            as_pickle,
-            interval,
-        )
+        self.directory = directory
+        self.name = name
+        self.as_pickle = as_pickle
+        self.interval = interval
 
     def before_training(self, model: Any) -> Any:
         Path(self.directory).mkdir(parents=True, exist_ok=True)

@@ -126,7 +126,7 @@ def make_trees(forest: Forest, schema: Schema, dtype: np.dtype) -> Trees:
         depths=np.empty(forest.n_trees, np.int64),
         features=np.empty(schema.n_features, np.int64),
         slots=np.empty(schema.n_features, np.int32),
-        has_sets=bool(schema.n_categories) or len(forest.sets) > 0,
+        has_sets=bool(schema.n_categories),
         is_float32=dtype.itemsize == 4,
     )
     _write_steps(trees, forest.nodes)

@@ -55,12 +55,10 @@ class Placer:
     ) -> None:
         """`sets` are the training rows, then the evaluation sets: None for one that is the same."""
         assert sets[0] is not None
-        self.client, self.sets, self.n_targets, self.n_jobs = (
-            sets[0].client,
-            sets,
-            n_targets,
-            n_jobs,
-        )
+        self.client = sets[0].client
+        self.sets = sets
+        self.n_targets = n_targets
+        self.n_jobs = n_jobs
 
     def everything(self) -> Share:
         return [[] if rows is None else rows.members for rows in self.sets]

@@ -42,34 +42,26 @@ def _cut_widest_gaps(lows: Floats, highs: Floats, most: int, cut_before: Bytes) 
     return most
 
 
-@helper
-def group_cells(
-    lows: Floats, highs: Floats, weights: Floats, cut_before: Bytes, starts: Ints
-) -> None:
-    """Fills `starts` with the first cell of each bin and the end, and marks the cuts between them.
-
-    Cells must outnumber bins.
-    """
-    count, n_bins = len(weights), len(starts) - 1
-    light = 0.0
-    for cell in range(count):
-        light += weights[cell]
-        cut_before[cell] = False
-    n_gaps = _cut_widest_gaps(
-        lows, highs, (n_bins + _BINS_PER_GAP // 2) // _BINS_PER_GAP, cut_before
-    )
-    free = n_bins - 1 - n_gaps
-
-    # A common value gets a bin to itself, and the other bins share the remaining weight.
-    heavy = 2 * light / n_bins
-    for cell in range(count):
+@inline
+def _isolate(weights: Floats, heavy: float, most: int, cut_before: Bytes) -> tuple[int, float]:
+    """Gives each heavy cell a bin to itself. Returns the cuts made, and those cells' weight."""
+    n_cuts, isolated = 0, 0.0
+    for cell in range(len(weights)):
         if weights[cell] > heavy:
-            light -= weights[cell]
-            for boundary in range(max(cell, 1), min(cell + 2, count)):
-                if free > 0 and not cut_before[boundary]:
+            isolated += weights[cell]
+            for boundary in range(max(cell, 1), min(cell + 2, len(weights))):
+                if n_cuts < most and not cut_before[boundary]:
                     cut_before[boundary] = True
-                    free -= 1
+                    n_cuts += 1
+    return n_cuts, isolated
 
+
+@inline
+def _share_out(
+    weights: Floats, heavy: float, light: float, free: int, cut_before: Bytes, starts: Ints
+) -> None:
+    """Places the `free` cuts so that bins share the `light` cells' weight evenly."""
+    count, n_bins = len(weights), len(starts) - 1
     open_boundaries = count - n_bins + free
     starts[0], starts[n_bins] = 0, count
     n_started, held, target = 1, 0.0, light / (free + 1)
@@ -83,6 +75,25 @@ def group_cells(
             starts[n_started], cut_before[cell] = cell, True
             light -= held
             n_started, held, target = n_started + 1, 0.0, light / (free + 1)
+
+
+@helper
+def group_cells(
+    lows: Floats, highs: Floats, weights: Floats, cut_before: Bytes, starts: Ints
+) -> None:
+    """Fills `starts` with the first cell of each bin and the end, and marks the cuts between them.
+
+    Cells must outnumber bins.
+    """
+    n_bins, total = len(starts) - 1, 0.0
+    for cell in range(len(weights)):
+        total += weights[cell]
+        cut_before[cell] = False
+    most_gaps = (n_bins + _BINS_PER_GAP // 2) // _BINS_PER_GAP
+    free = n_bins - 1 - _cut_widest_gaps(lows, highs, most_gaps, cut_before)
+    heavy = 2 * total / n_bins
+    n_cuts, isolated = _isolate(weights, heavy, free, cut_before)
+    _share_out(weights, heavy, total - isolated, free - n_cuts, cut_before, starts)
 
 
 @kernel

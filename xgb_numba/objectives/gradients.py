@@ -148,20 +148,16 @@ def _totals(job: Derivatives, output: int, block: int) -> Floats:
 
 @reordering_sums
 def _measure(job: Derivatives, output: int, block: int) -> None:
-    gradients, weights = (
-        _block(job, job.gradients, output, block),
-        _block(job, job.weights, 0, block),
-    )
+    gradients = _block(job, job.gradients, output, block)
+    weights = _block(job, job.weights, 0, block)
     hessians = _block(job, job.hessians, output, block)
     gradient, hessian, squares, mass, exponents, nonzero = 0.0, 0.0, 0.0, 0.0, 0, 0
     for row in range(len(gradients)):
         weight = weights[row] if job.has_weights else 1.0
         size = abs(gradients[row]) * weight
-        gradient, squares, mass = (
-            gradient + size,
-            squares + size * abs(gradients[row]),
-            mass + weight,
-        )
+        gradient = gradient + size
+        squares = squares + size * abs(gradients[row])
+        mass = mass + weight
         hessian += abs(hessians[row]) * weight if job.has_hessians else weight
         exponents += shift_right(bits_of(size), MANTISSA_BITS)
         nonzero += size > 0
@@ -200,10 +196,8 @@ def differentiate_expectiles(job: Derivatives, block: int, thread: int) -> None:
     """Output j > 0 is a softplus step up from the one before, so it moves all later ones too."""
     labels, n_outputs = _block(job, job.labels, 0, block), len(job.scales)
     for output in range(n_outputs):  # `gradients` holds the predictions for now
-        margins, here = (
-            _block(job, job.margins, output, block),
-            _block(job, job.gradients, output, block),
-        )
+        margins = _block(job, job.margins, output, block)
+        here = _block(job, job.gradients, output, block)
         below = _block(job, job.gradients, max(output - 1, 0), block)
         for row in range(len(labels)):
             step = EPS + max(margins[row], 0.0) + log(1 + exp(-abs(margins[row])))
@@ -211,10 +205,8 @@ def differentiate_expectiles(job: Derivatives, block: int, thread: int) -> None:
     for output in range(n_outputs - 1, -1, -1):  # then the sums over this output and later ones
         g, h = _block(job, job.gradients, output, block), _block(job, job.hessians, output, block)
         later, level = min(output + 1, n_outputs - 1), job.parameters[output]
-        g_later, h_later = (
-            _block(job, job.gradients, later, block),
-            _block(job, job.hessians, later, block),
-        )
+        g_later = _block(job, job.gradients, later, block)
+        h_later = _block(job, job.hessians, later, block)
         for row in range(len(labels)):
             own_g, own_h = expectile(g[row], labels[row], level, 0.0)
             g[row] = own_g + (g_later[row] if later > output else 0.0)

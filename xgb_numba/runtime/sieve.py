@@ -71,10 +71,8 @@ def _keep_eight(_: Any, target: Any, rows: Any, mask: Any) -> Any:
         constant = cgutils.make_bytearray(_CHOSEN_LANES.astype(np.uint8).tobytes())
         table = context.insert_unique_const(builder.module, "chosen_lanes", constant)
         entry = builder.gep(builder.bitcast(table, _CODES.as_pointer()), [args[2]])
-        lanes, values = (
-            builder.zext(builder.load(entry, align=1), _ROWS),
-            builder.load(origin, align=4),
-        )
+        lanes = builder.zext(builder.load(entry, align=1), _ROWS)
+        values = builder.load(origin, align=4)
         picks = [builder.extract_element(lanes, I32(lane)) for lane in range(LANES)]
         moved = _vector(builder, _ROWS, [builder.extract_element(values, pick) for pick in picks])
         builder.store(moved, to, align=4)

@@ -75,12 +75,10 @@ class LocalSource:
     def __init__(self, part: Part, evaluations: Sequence[Part], team: Team) -> None:
         self.part, self.evaluations, self.team = part, evaluations, team
         table = part.table
-        self.schema, self.n_rows, self.fill, self.cache = (
-            table.schema,
-            table.n_rows,
-            table.fill,
-            part.cache,
-        )
+        self.schema = table.schema
+        self.n_rows = table.n_rows
+        self.fill = table.fill
+        self.cache = part.cache
         self.features_at_once = 4096 if table.is_sparse else 32 * team.size
         is_long = (
             table.n_rows >= _MIN_THREADED_COLUMN and _cells(table) >= 64 * _MIN_THREADED_COLUMN

@@ -99,10 +99,8 @@ def answerer(
 def find_layout(source: Source, weighting: Weighting, max_bin: int | None) -> Layout:
     """With no `max_bin`, the layout for `exact`."""
     if (layout := source.cache.get(max_bin)) is None:
-        answer, n_features = (
-            answerer(source, _summarise_features, weighting),
-            source.schema.n_features,
-        )
+        answer = answerer(source, _summarise_features, weighting)
+        n_features = source.schema.n_features
         columns = []
         for start in range(0, n_features, source.features_at_once):
             features = range(start, min(start + source.features_at_once, n_features))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.booster.model import Model
+from xgb_numba.data.layout import Layout
 from xgb_numba.objectives.links import link_of
 from xgb_numba.objectives.losses import loss_of
 from xgb_numba.objectives.metrics import Metric, Score, combine
@@ -18,7 +19,7 @@ from xgb_numba.training.constraints import make_rules
 from xgb_numba.training.intercept import find_intercept
 from xgb_numba.training.shard import Gradients, Plan, Shard
 from xgb_numba.training.source import Source
-from xgb_numba.training.survey import find_layout, take_census
+from xgb_numba.training.survey import Weighting, find_layout, take_census
 from xgb_numba.tree.features import sample_features
 from xgb_numba.tree.grower import Grower
 from xgb_numba.tree.nodes import Forest, Tree
@@ -58,6 +59,17 @@ def _check_continuation(earlier: Model, objective: Any, n_outputs: int) -> None:
         )
 
 
+def _layouts(
+    source: Source, weighting: Weighting, settings: Mapping[str, Any], hessians_vary: bool
+) -> tuple[Layout, Layout | None]:
+    """The bins of the rows and, under `approx`, the coarser ones that each tree makes of them."""
+    method, max_bin = settings["tree_method"], settings["max_bin"]
+    if method == "approx" and hessians_vary:
+        fine = find_layout(source, weighting, fine_bin_count(max_bin))
+        return fine, coarse_layout(fine, source.schema, max_bin)
+    return find_layout(source, weighting, None if method == "exact" else max_bin), None
+
+
 class Trainer:
     def __init__(
         self,
@@ -69,7 +81,7 @@ class Trainer:
         earlier: Model | None = None,
     ) -> None:
         self.settings, self.team, self.n_rows = settings, team, source.n_rows
-        objective, max_bin = settings["objective"], settings["max_bin"]
+        objective = settings["objective"]
         self.rules = rules = make_rules(settings, source.schema, source.n_rows)
         self.census, weighting = take_census(source, settings)
         self.n_outputs = count_outputs(settings, self.census.n_targets)
@@ -85,10 +97,7 @@ class Trainer:
         self.unit_hessians = (
             not hessians_vary and self.census.counts_rows and weighting.positives == 1
         )
-        regroups = settings["tree_method"] == "approx" and hessians_vary
-        n_bins = None if rules.is_exact else fine_bin_count(max_bin) if regroups else max_bin
-        layout = find_layout(source, weighting, n_bins)
-        coarse = coarse_layout(layout, source.schema, max_bin) if regroups else None
+        layout, coarse = _layouts(source, weighting, settings, hessians_vary)
         self.regrouper = None if coarse is None else Regrouper(layout, coarse, team)
         self.layout = coarse or layout
         self.plan = Plan(

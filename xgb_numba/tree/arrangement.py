@@ -4,7 +4,7 @@ import numpy as np
 
 from xgb_numba.data.layout import EXTRA_CELLS, NARROW, SPARSE, WIDE, Layout
 from xgb_numba.runtime.buffers import Bytes, Ints, Records
-from xgb_numba.runtime.compile import kernel
+from xgb_numba.runtime.compile import inline, kernel
 from xgb_numba.runtime.structs import Struct
 
 # Channels lie a fixed distance apart, which the histogram loop folds into its addresses.
@@ -49,8 +49,9 @@ def arrange(layout: Layout, used: np.ndarray | bool = True) -> Arrangement:
     return arrangement
 
 
-@kernel
-def _arrange(out: Arrangement) -> None:
+@inline
+def _list_features(out: Arrangement) -> None:
+    """Sorts the features in use by their storage, and places the sparse ones."""
     n_narrow, n_channels, n_wide, end, channel = 0, 0, 0, 0, -1
     for position in range(len(out.features)):
         index = out.by_channel[position]
@@ -64,7 +65,13 @@ def _arrange(out: Arrangement) -> None:
             out.narrow[n_narrow], n_narrow = index, n_narrow + 1
             out.channel_starts[n_channels] = n_narrow
     out.n_channels, out.n_wide, out.first_channel_cell = n_channels, n_wide, end
-    end += CHANNEL_CELLS * max(n_channels, MIN_CHANNELS * (n_channels > 0))
+
+
+@kernel
+def _arrange(out: Arrangement) -> None:
+    _list_features(out)
+    n_channels, n_wide = out.n_channels, out.n_wide
+    end = out.first_channel_cell + CHANNEL_CELLS * max(n_channels, MIN_CHANNELS * (n_channels > 0))
     # A feature alone in its channel has the channel's cells. Others need their own.
     for channel in range(n_channels + 1):
         members = out.wide[:n_wide]

@@ -156,10 +156,8 @@ def search_categories(job: CategorySearch, index: int, thread: int) -> None:
         if not growth.arrangement.used[feature]:
             continue
         for seat in seats:
-            sums, column = (
-                prefix_sums(search, seat, band_of(search, band)),
-                growth.features[feature],
-            )
+            sums = prefix_sums(search, seat, band_of(search, band))
+            column = growth.features[feature]
             if growth.pairs[seat] == 0 and column.n_levels > FREE_LEVELS:
                 keys = job.root_keys[column.start + 1 :]
                 job.root_keys[column.start] = len(

@@ -178,10 +178,8 @@ def _first_right(growth: Growth, split: Any) -> int:
     low, high = split.n_left, split.next_bin
     if (low > 0) & (low < high):
         lower, upper = values_beside(growth, split)
-        threshold, values = (
-            threshold_between(lower, upper),
-            growth.lows[growth.features[split.feature].start + 1 :],
-        )
+        threshold = threshold_between(lower, upper)
+        values = growth.lows[growth.features[split.feature].start + 1 :]
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if values[middle] < threshold else (low, middle)

@@ -89,12 +89,10 @@ def build_wide(builder: Builder, index: int, thread: int) -> None:
 @task
 def build_sparse(builder: Builder, index: int, thread: int) -> None:
     """Leaves out each feature's common bin, which the search derives from the node's total."""
-    lanes, bounds, words, cells = (
-        builder.lanes,
-        builder.sparse_bounds,
-        builder.words,
-        builder.sparse_cells,
-    )
+    lanes = builder.lanes
+    bounds = builder.sparse_bounds
+    words = builder.words
+    cells = builder.sparse_cells
     node, panel, first_slice, stop_slice, histogram = assignment(builder, index, len(bounds) - 1)
     if node < 0:
         return

@@ -58,10 +58,8 @@ def _join_word(builder: Builder, word: int, start: int, joined: Ints) -> None:
     for channel in range(first, _first_channel(builder, word + 1)):
         members, place = _members(builder, channel), 1
         for member in range(len(members)):
-            codes, shift = (
-                columns.codes[columns.starts[members[member]] + start :],
-                8 * (channel - first),
-            )
+            codes = columns.codes[columns.starts[members[member]] + start :]
+            shift = 8 * (channel - first)
             for row in range(len(joined)):
                 joined[row] += codes[row] * (place & 0xFF) << shift
             place *= columns.features[members[member]].n_codes
@@ -132,10 +130,8 @@ def _add_rows(
 ) -> None:
     """`cells` start at the first channel of all."""
     n_words, word = word_count(builder.arrangement.n_channels), panel * WORDS_PER_PANEL
-    packed, stride = (
-        builder.packed[word * len(builder.partition.order) :],
-        panel_stride(n_words, panel),
-    )
+    packed = builder.packed[word * len(builder.partition.order) :]
+    stride = panel_stride(n_words, panel)
     for turn in range(min(n_words - word, WORDS_PER_PANEL)):
         first = _first_channel(builder, word + turn)
         width = _first_channel(builder, word + turn + 1) - first

@@ -168,10 +168,8 @@ def mark_sides(router: Router, slice_index: int, thread: int) -> None:
 def _split_node(router: Router, route: Any, run: int, thread: int) -> int:
     """Moves the rows that go left to the front of the node's span, and returns their number."""
     partition = router.partition
-    rows, spill = (
-        rows_of(partition, run, route.node),
-        partition.spill[thread * partition.slice_rows :],
-    )
+    rows = rows_of(partition, run, route.node)
+    spill = partition.spill[thread * partition.slice_rows :]
     if len(rows) == 0 or route.feature == LEAF:
         return len(rows)
     codes, first, last = partition.sides, 1, 1
@@ -195,18 +193,14 @@ def follow_routes(router: Router, slice_index: int, thread: int) -> None:
     for index in range(orders.n_routes):
         route = orders.routes[index]
         for run in range(slice_index * RUNS_PER_SLICE, (slice_index + 1) * RUNS_PER_SLICE):
-            n_left, parent = (
-                _split_node(router, route, run, thread),
-                span_of(partition, run, route.node),
-            )
+            n_left = _split_node(router, route, run, thread)
+            parent = span_of(partition, run, route.node)
             if route.left == LEAF:
                 rows = rows_of(partition, run, route.node)
                 _add_value(margins, rows[:n_left], route.left_value)
                 _add_value(margins, rows[n_left:], route.right_value)
             else:
-                left, right = (
-                    span_of(partition, run, route.left),
-                    span_of(partition, run, route.left + 1),
-                )
+                left = span_of(partition, run, route.left)
+                right = span_of(partition, run, route.left + 1)
                 left.start, left.stop = parent.start, parent.start + n_left
                 right.start, right.stop = left.stop, parent.stop

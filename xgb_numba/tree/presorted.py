@@ -16,6 +16,7 @@ from xgb_numba.runtime.intrinsics import prefetch, reinterpret, select
 from xgb_numba.runtime.sieve import sieve
 from xgb_numba.runtime.structs import Struct
 from xgb_numba.runtime.team import Team
+from xgb_numba.tree.histograms import clear
 from xgb_numba.tree.partition import Columns, Partition, span_of
 from xgb_numba.tree.search import (
     Search,
@@ -26,7 +27,7 @@ from xgb_numba.tree.search import (
     open_block,
     screen_of,
 )
-from xgb_numba.tree.state import may_use
+from xgb_numba.tree.state import NONE, may_use
 
 RUN_ROWS = 1024  # scanned at a time, so that their prefix sums stay in the L1 cache
 SCAN_WORDS = 2 * (RUN_ROWS + 4)
@@ -117,36 +118,56 @@ def _count_present(job: SortedSearch, node: Any, feature: int, rows: Ints, prese
     return count
 
 
+@inline
+def _present(job: SortedSearch, thread: int) -> Ints:
+    """Where a thread keeps the sums of the rows that are not missing. A run's prefixes follow."""
+    return job.prefixes[thread * SCAN_WORDS :]
+
+
+@inline
+def _run_sums(job: SortedSearch, rows: Ints, count: int, run: int, thread: int) -> Ints:
+    start, carried = run * RUN_ROWS, job.carried[2 * (thread * job.max_runs + run) :]
+    prefixes = _present(job, thread)[2:]
+    return _sum_run(job, rows[start:], min(RUN_ROWS, count - start), carried, prefixes)
+
+
+@inline
+def _screen_runs(job: SortedSearch, seat: int, rows: Ints, count: int, thread: int) -> Floats:
+    search, present = job.search, _present(job, thread)
+    node, screen = search.growth.nodes[search.growth.pairs[seat]], screen_of(search, seat)
+    ceilings = job.ceilings[thread * job.max_runs :][: (count + RUN_ROWS - 1) // RUN_ROWS]
+    clear(job.carried[2 * thread * job.max_runs :], 2)
+    for run in range(len(ceilings)):
+        sums = _run_sums(job, rows, count, run, thread)
+        ceilings[run] = gain_ceiling(search, node, screen, sums, present)
+    return ceilings
+
+
+@inline
+def _name_bins(job: SortedSearch, feature: int, rows: Ints, n_left: int, best: Any) -> None:
+    """Restates a cut after so many rows as one between two of the feature's values."""
+    lanes = job.search.lanes
+    best.n_left = _code(job, feature, rows[n_left - 1]) + 1
+    # Rows that were not sampled, or have no weight, do not move the threshold.
+    while n_left < len(rows) - 1 and job.words[rows[n_left] * lanes + lanes - 1] == 0:
+        n_left += 1
+    best.next_bin = _code(job, feature, rows[n_left])
+
+
 @helper
 def _scan(
     job: SortedSearch, seat: int, feature: int, rows: Ints, size: int, best: Any, thread: int
 ) -> None:
     """Screens each run of the first `size` rows, then searches those that might hold the best."""
-    search, lanes = job.search, job.search.lanes
-    node, present = (
-        search.growth.nodes[search.growth.pairs[seat]],
-        job.prefixes[thread * SCAN_WORDS :],
-    )
-    count, carried = (
-        _count_present(job, node, feature, rows[:size], present),
-        job.carried[thread * 2 * job.max_runs :],
-    )
-    ceilings = job.ceilings[thread * job.max_runs :][: (count + RUN_ROWS - 1) // RUN_ROWS]
-    screen, carried[0], carried[1] = screen_of(search, seat), 0, 0
-    for run in range(len(ceilings)):
-        start = run * RUN_ROWS
-        sums = _sum_run(
-            job, rows[start:], min(RUN_ROWS, count - start), carried[2 * run :], present[2:]
-        )
-        ceilings[run] = gain_ceiling(search, node, screen, sums, present)
-
+    search, present = job.search, _present(job, thread)
+    node = search.growth.nodes[search.growth.pairs[seat]]
+    count = _count_present(job, node, feature, rows[:size], present)
+    ceilings = _screen_runs(job, seat, rows, count, thread)
     n_left, run = -1, highest(ceilings)
     for following in range(len(ceilings) + 1 if count else 0):
         start = run * RUN_ROWS
         if ceilings[run] >= best.merit:
-            sums = _sum_run(
-                job, rows[start:], min(RUN_ROWS, count - start), carried[2 * run :], present[2:]
-            )
+            sums = _run_sums(job, rows, count, run, thread)
             _drop_ties(job, feature, rows[start:count], sums)
             best.feature += start < n_left  # an earlier run wins a tie, as a lower feature does
             if offer_prefixes(search, seat, feature, sums, present, 0.0, best):
@@ -154,51 +175,39 @@ def _scan(
             else:
                 best.feature -= start < n_left
         ceilings[run], run = -1.0, following
-
     if n_left > 0:
-        best.n_left = _code(job, feature, rows[n_left - 1]) + 1
-        # Rows that were not sampled, or have no weight, do not move the threshold.
-        while n_left < count - 1 and job.words[rows[n_left] * lanes + lanes - 1] == 0:
-            n_left += 1
-        best.next_bin = _code(job, feature, rows[n_left])
+        _name_bins(job, feature, rows[:count], n_left, best)
+
+
+@inline
+def _split_column(
+    job: SortedSearch, column: int, parent: int, start: int, stop: int, thread: int
+) -> Ints:
+    """A column's rows, once the parent's span of them has been divided between its children."""
+    n_rows = len(job.partition.order)
+    presorted, rows = job.presorted[column * n_rows :], job.rows[column * n_rows :]
+    if parent == NONE:
+        return presorted
+    source, spill = presorted if parent == 0 else rows, job.spill[thread * n_rows :]
+    sieve(source[start:stop], rows[start:], job.partition.sides, 1, 1, spill)
+    return rows
 
 
 @task
 def search_presorted(job: SortedSearch, index: int, thread: int) -> None:
-    search, growth, n_rows = job.search, job.search.growth, len(job.partition.order)
+    search, growth = job.search, job.search.growth
     # Tasks are numbered block by block, so that a column tends to stay with one thread.
     block, pair = index // growth.orders.n_pairs, index % growth.orders.n_pairs
     seats, bands = open_block(search, pair, block)
-    parent = growth.nodes[growth.pairs[2 * pair]].parent
-    spans = (
-        _span(job.partition, growth.pairs[seats.start]),
-        _span(job.partition, growth.pairs[seats.stop - 1]),
-    )
+    one, other = growth.pairs[seats.start], growth.pairs[seats.stop - 1]
+    spans = _span(job.partition, one), _span(job.partition, other)
     start, stop = min(spans[0][0], spans[1][0]), max(spans[0][1], spans[1][1])
-    for band in bands:
-        feature, column = search.members[band], band * n_rows
+    for column in bands:
+        feature = search.members[column]
         if not growth.arrangement.used[feature]:
             continue
-        rows = job.presorted[column:] if parent < 0 else job.rows[column:]
-        if parent >= 0:
-            source = job.presorted[column:] if parent == 0 else rows
-            sieve(
-                source[start:stop],
-                rows[start:],
-                job.partition.sides,
-                1,
-                1,
-                job.spill[thread * n_rows :],
-            )
+        rows = _split_column(job, column, growth.nodes[one].parent, start, stop, thread)
         for seat in seats:
             if may_use(growth, seat, feature):
-                first, last = spans[seat % 2]
-                _scan(
-                    job,
-                    seat,
-                    feature,
-                    rows[first:],
-                    last - first,
-                    candidate_of(search, seat, block),
-                    thread,
-                )
+                (first, last), best = spans[seat % 2], candidate_of(search, seat, block)
+                _scan(job, seat, feature, rows[first:], last - first, best, thread)

@@ -64,10 +64,8 @@ def _weigh(
 def _encode_rows(sampler: Sampler, start: int, stop: int, shift: int) -> tuple[int, int]:
     gradients, hessians, weights = _derivatives(sampler, start)
     lanes, count_bits = sampler.lanes, sampler.encoding.count_bits
-    per_gradient, per_hessian = (
-        1 / sampler.encoding.gradient_unit,
-        1 / sampler.encoding.hessian_unit,
-    )
+    per_gradient = 1 / sampler.encoding.gradient_unit
+    per_hessian = 1 / sampler.encoding.hessian_unit
     words, dropped = sampler.words[start * lanes :], sampler.partition.sides[start:]
     rate, seed, count = sampler.rate, sampler.seed, sampler.encoding.count_mask & 1
     first_sum, second_sum = 0, 0
@@ -135,10 +133,8 @@ class Importances(Struct):
 def sum_chances(job: Importances, slice_index: int, thread: int) -> None:
     """Counts the rows sure to be kept at the sampler's rate, and sums the others' importance."""
     sampler, rate = job.sampler, job.sampler.rate
-    start, stop = (
-        sampler.partition.slice_starts[slice_index],
-        sampler.partition.slice_starts[slice_index + 1],
-    )
+    start = sampler.partition.slice_starts[slice_index]
+    stop = sampler.partition.slice_starts[slice_index + 1]
     gradients, hessians, weights = _derivatives(sampler, start)
     # In integers, like every sum that shapes the model. A chance is at most 1.
     n_sure, chances = 0, 0

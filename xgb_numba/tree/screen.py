@@ -90,10 +90,8 @@ def ceiling(
     if (screen.least == 0) | (len(prefixes) < _MIN_PREFIXES * lanes):
         return math.inf
     # The empty prefix is a split only with missing rows beside it.
-    peak, error = (
-        _peak(prefixes[lanes:], lanes, encoding.count_mask, screen, 0.0, 0.0),
-        screen.error,
-    )
+    peak = _peak(prefixes[lanes:], lanes, encoding.count_mask, screen, 0.0, 0.0)
+    error = screen.error
     if first | second:
         G, H = decode(first, second, lanes, encoding)
         G, H = G * screen.per_gradient, H * screen.per_hessian

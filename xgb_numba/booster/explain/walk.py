@@ -114,9 +114,19 @@ def _own_way(job: Job, walk: Walk, group: int) -> Any:
 
 
 @inline
-def _descend(job: Job, walk: Walk, split: Any) -> None:
-    """Finds the split's lean and factors, and its children's reach."""
-    n_points, share = len(walk.points), split.left_share
+def _find_factors(walk: Walk, split: Any) -> Floats:
+    """`known` and `slope` at each point."""
+    factors, earlier_share = walk.factors[2 * len(walk.points) * split.slot :], split.earlier_share
+    for point in range(len(walk.points)):
+        t = walk.points[point]
+        scale = 1 / (t + earlier_share * (1 - t))
+        factors[2 * point] = t * scale
+        factors[2 * point + 1] = earlier_share * scale * scale
+    return factors
+
+
+@inline
+def _mark_own_ways(job: Job, walk: Walk, split: Any) -> None:
     column = walk.columns[split.column * job.n_rows :]
     if split.set_words > 0:
         _mark_left_rows(split, walk, column)
@@ -124,14 +134,12 @@ def _descend(job: Job, walk: Walk, split: Any) -> None:
         test = _NumericTest(split.threshold, split.default_left, 0, 0)
         _mark_left_rows(test, walk, column)
 
-    factors = walk.factors[2 * n_points * split.slot :]
-    earlier_share = split.earlier_share
-    for point in range(n_points):
-        t = walk.points[point]
-        scale = 1 / (t + earlier_share * (1 - t))
-        factors[2 * point] = t * scale
-        factors[2 * point + 1] = earlier_share * scale * scale
 
+@inline
+def _descend(job: Job, walk: Walk, split: Any) -> None:
+    """Finds the split's lean and factors, and its children's reach."""
+    _mark_own_ways(job, walk, split)
+    n_points, share, factors = len(walk.points), split.left_share, _find_factors(walk, split)
     own, earlier = _slot(walk, split.slot), _slot(walk, split.earlier)
     left, right = _slot(walk, (split.slot | 1) + 1), _slot(walk, (split.slot | 1) + 2)
     ends_here = split.left_is_leaf & split.right_is_leaf
@@ -185,14 +193,33 @@ def _ascend(job: Job, walk: Walk, split: Any) -> None:
         store(totals, group * LANES, load(totals, group * LANES) + total * lean)
 
 
+@inline
+def _weigh_terms(walk: Walk, terms: Floats, child: Floats, share: float) -> None:
+    """Puts in `per_row` the integral of the terms' derivative by a feature on their path.
+
+    That feature enters the reach as the factor `agrees * t + share * (1 - t)`, so the derivative
+    is the term times that factor's logarithmic derivative.
+    """
+    n_points = len(walk.points)
+    for point in range(n_points):
+        t = walk.points[point]
+        walk.per_point[2 * point] = (1 - share) / (t + share * (1 - t))
+        walk.per_point[2 * point + 1] = -1 / (1 - t)
+    for group in range(walk.n_groups):
+        start = group * walk.group_size
+        if_agrees = if_not = repeat(0.0)
+        for point in range(n_points):
+            term = load(terms, start + _POINTS + point * LANES)
+            if_agrees = if_agrees + term * walk.per_point[2 * point]
+            if_not = if_not + term * walk.per_point[2 * point + 1]
+        agrees = load(child, start + _AGREES)
+        store(walk.per_row, group * LANES, agrees * if_agrees + (1.0 - agrees) * if_not)
+
+
 @helper
 def _add_pairs(job: Job, walk: Walk, depth: int) -> None:
-    """Differentiates the term of the split at `depth` by each other feature on its path.
-
-    Such a feature enters the reach as the factor `agrees * t + share * (1 - t)`, so the
-    derivative is the term times that factor's logarithmic derivative.
-    """
-    splits, path, n_points = job.plan.splits, walk.path, len(walk.points)
+    """Differentiates the term of the split at `depth` by each other feature on its path."""
+    splits, path = job.plan.splits, walk.path
     split, terms = splits[path[depth]], _slot(walk, 2 * depth + 2)
     row_size = job.n_outputs * job.width * job.width
     for level in range(depth):
@@ -202,20 +229,7 @@ def _add_pairs(job: Job, walk: Walk, depth: int) -> None:
         if is_repeated:
             continue
         child_slot = splits[path[level + 1]].slot
-        child, share = _slot(walk, child_slot), share_past(above, child_slot)
-        for point in range(n_points):
-            t = walk.points[point]
-            walk.per_point[2 * point] = (1 - share) / (t + share * (1 - t))
-            walk.per_point[2 * point + 1] = -1 / (1 - t)
-        for group in range(walk.n_groups):
-            start = group * walk.group_size
-            if_agrees = if_not = repeat(0.0)
-            for point in range(n_points):
-                term = load(terms, start + _POINTS + point * LANES)
-                if_agrees = if_agrees + term * walk.per_point[2 * point]
-                if_not = if_not + term * walk.per_point[2 * point + 1]
-            agrees = load(child, start + _AGREES)
-            store(walk.per_row, group * LANES, agrees * if_agrees + (1.0 - agrees) * if_not)
+        _weigh_terms(walk, terms, _slot(walk, child_slot), share_past(above, child_slot))
         first, second = job.plan.features[above.column], job.plan.features[split.column]
         cells = walk.result[min(first, second) * job.width + max(first, second) :]
         for row in range(walk.n_rows):
@@ -256,6 +270,28 @@ def _share_pairs(features: Ints, width: int, matrix: Floats) -> None:
             matrix[second * (width + 1)] -= half
 
 
+@inline
+def _start_walk(
+    job: Job, tree: int, first_row: int, n_rows: int, result: Floats, scratch: Floats
+) -> Walk:
+    plan, ends = job.plan, scratch_layout(job.plan, job.task_rows)
+    return Walk(
+        job.columns[first_row:],
+        result,
+        n_rows,
+        (n_rows + LANES - 1) // LANES,
+        plan.sets[plan.set_starts[tree] :],
+        plan.rules[plan.rule_starts[tree] :][: plan.n_points[tree]],
+        _POINTS + plan.n_points[tree] * LANES,
+        scratch[: ends[0]],
+        scratch[ends[0] : ends[1]],
+        scratch[ends[1] : ends[2]],
+        scratch[ends[2] : ends[3]],
+        scratch[ends[3] : ends[4]],
+        reinterpret(scratch[ends[4] : ends[5]], np.int64),
+    )
+
+
 @task
 def explain_rows(job: Job, index: int, thread: int) -> None:
     plan, width = job.plan, job.width
@@ -268,26 +304,9 @@ def explain_rows(job: Job, index: int, thread: int) -> None:
     for start in range(0, len(totals), LANES):
         store(totals, start, repeat(0.0))
     for tree in range(len(plan.outputs)):
-        if plan.outputs[tree] != output:
-            continue
-        n_points, rule = plan.n_points[tree], plan.rules[plan.rule_starts[tree] :]
-        walk = Walk(
-            job.columns[first_row:],
-            result,
-            n_rows,
-            (n_rows + LANES - 1) // LANES,
-            plan.sets[plan.set_starts[tree] :],
-            rule[:n_points],
-            _POINTS + n_points * LANES,
-            scratch[: ends[0]],
-            totals,
-            scratch[ends[1] : ends[2]],
-            scratch[ends[2] : ends[3]],
-            scratch[ends[3] : ends[4]],
-            reinterpret(scratch[ends[4] : ends[5]], np.int64),
-        )
-        _walk_tree(job, walk, tree, rule[n_points:])
-
+        if plan.outputs[tree] == output:
+            walk = _start_walk(job, tree, first_row, n_rows, result, scratch)
+            _walk_tree(job, walk, tree, plan.rules[plan.rule_starts[tree] + plan.n_points[tree] :])
     step = width + 1 if job.pairs else 1
     for row in range(n_rows):
         values = result[row * job.n_outputs * cells :]
