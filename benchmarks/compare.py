@@ -19,14 +19,19 @@ _MAX_PREDICTED_ROWS = 250_000
 
 def compare(data: tables.Data, depth: int, options: argparse.Namespace) -> dict[str, float]:
     names, threads = [OURS, *options.peers], options.threads
+    labels = tables.counts if options.poisson else np.asarray
+    loss = {"objective": "count:poisson"} if options.poisson else {}
     training, test = data.split()
     if data.name in options.shapes:  # the named shape is what is fitted
         training, test = data, tables.generate(f"20kx{data.name.partition('x')[2]}", seed=1)
+    training, test = (part._replace(y=labels(part.y)) for part in (training, test))
     models = {
         name: make(name, data.X, threads, depth, options.method, options.trees) for name in names
     }
+    for model in models.values():
+        model.set_params(**loss)
     rows = {name: prepared(name, training.X) for name in names}
-    warm = make(OURS, data.X, threads, depth, options.method, trees=2)
+    warm = make(OURS, data.X, threads, depth, options.method, trees=2).set_params(**loss)
     warm.fit(training.X[:300_000], training.y[:300_000])
 
     jobs = {name: partial(models[name].fit, rows[name], training.y) for name in names}
@@ -61,6 +66,7 @@ def main() -> None:
     tables.add_arguments(parser, tables.SHAPES)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--method", choices=["hist", "approx", "exact"], default="hist")
+    parser.add_argument("--poisson", action="store_true", help="fit counts, whose hessians vary")
     parser.add_argument("--depths", nargs="+", type=int, default=[6])
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=5)
@@ -68,8 +74,9 @@ def main() -> None:
         "--budget", type=float, default=10, help="seconds after which not to repeat"
     )
     options = parser.parse_args()
-    # Only XGBoost and hessboost have the other methods.
-    peers = [p for p in options.peers if options.method == "hist" or p == "hessboost"]
+    # Only XGBoost and hessboost have the other methods, and this name for the loss.
+    is_common = options.method == "hist" and not options.poisson
+    peers = [peer for peer in options.peers if is_common or peer == "hessboost"]
     options.peers = list(dict.fromkeys(["xgboost", *peers]))
 
     print_machine(options.threads)

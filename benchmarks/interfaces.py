@@ -18,18 +18,11 @@ from sklearn.model_selection import GridSearchCV
 
 import xgb_numba
 from benchmarks import tables
+from benchmarks.tables import counts, positive
 from benchmarks.timing import interleave, print_header, print_machine, print_row, summary
 
 # Takes a library's module, the data and the shared parameters. Returns what is to be timed.
 Case = Callable[[Any, tables.Data, dict[str, Any]], Callable[[], Any]]
-
-
-def positive(y):
-    return np.exp((y - y.mean()) / y.std() / 2)
-
-
-def counts(y):
-    return np.random.default_rng(0).poisson(positive(y)).astype(float)
 
 
 def fitting(labels=np.asarray, weighted=False, **options) -> Case:
@@ -123,6 +116,18 @@ def saved(encoding: str, and_loaded: bool) -> Case:
     return case
 
 
+def load_and_predict(library, data, params):
+    """Counts what a model prepares at its first prediction."""
+    stored = library.XGBRegressor(**params).fit(data.X, data.y).get_booster().save_raw()
+
+    def call():
+        model = library.XGBRegressor()
+        model.load_model(stored)
+        model.set_params(n_jobs=params["n_jobs"]).predict(data.X)
+
+    return call
+
+
 def search(library, data, params):
     grid = {"max_depth": [3, 5], "learning_rate": [0.1, 0.3]}
     model = library.XGBRegressor(**params | {"n_estimators": 30})
@@ -147,6 +152,7 @@ CALLS = {
     "load JSON": saved("json", True),
     "save UBJSON": saved("ubj", False),
     "load UBJSON": saved("ubj", True),
+    "load and predict": load_and_predict,
     "pickle and unpickle": on_fitted(lambda model, _: pickle.loads(pickle.dumps(model))),
 }
 

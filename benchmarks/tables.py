@@ -85,6 +85,14 @@ def load(path: Path, as_frame: bool) -> Data:
     return Data(path.stem, X if as_frame else np.ascontiguousarray(X, np.float32), y)
 
 
+def positive(y: np.ndarray) -> np.ndarray:
+    return np.exp((y - y.mean()) / y.std() / 2).clip(max=1e6)
+
+
+def counts(y: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).poisson(positive(y)).astype(float)
+
+
 def add_arguments(parser: argparse.ArgumentParser, shapes: list[str]) -> None:
     parser.add_argument("--shapes", nargs="*", default=shapes, help="such as 20kx10 or 1Mx50-mixed")
     parser.add_argument("--data", type=Path, help="a folder of Parquet tables with a target column")
