@@ -14,19 +14,26 @@ from xgb_numba.booster.files.tree_arrays import TreeArrays
 
 # Inside a string the quotes would be escaped, so this is always a key.
 _TREES_KEY = b',"trees":'
-# Stands for the trees while the rest is parsed. No file can know it.
+# Stands for a large value while the rest is printed or parsed. No file can know it.
 _STAND_IN = uuid.uuid4().hex
 
 
 def dumps(document: dict[str, Any]) -> bytearray:
     """A `memoryview` stands for a string that is already encoded, and needs no escapes."""
-    return bytearray(orjson.dumps(document, default=_fragment, option=orjson.OPT_SERIALIZE_NUMPY))
+    large: list[tuple[Any, ...]] = []
 
+    def set_aside(value: TreeArrays | memoryview) -> str:
+        if isinstance(value, TreeArrays):
+            large.append((b"[", write_trees(value), b"]"))
+        else:
+            large.append((b'"', value, b'"'))
+        return _STAND_IN
 
-def _fragment(value: TreeArrays | memoryview) -> orjson.Fragment:
-    if isinstance(value, TreeArrays):
-        return orjson.Fragment(b"".join([b"[", write_trees(value), b"]"]))
-    return orjson.Fragment(b"".join([b'"', value, b'"']))
+    # Joining the large values in afterwards copies them once, where orjson would three times.
+    text = orjson.dumps(document, default=set_aside, option=orjson.OPT_SERIALIZE_NUMPY)
+    *befores, last = text.split(orjson.dumps(_STAND_IN))
+    parts = [part for before, own in zip(befores, large, strict=True) for part in (before, *own)]
+    return bytearray().join([*parts, last])
 
 
 def loads(text: bytes | bytearray) -> Any:
