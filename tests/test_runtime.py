@@ -1,5 +1,7 @@
 """The primitives under the kernels, each against NumPy."""
 
+import gc
+import itertools
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +13,8 @@ from xgb_numba.runtime import maths
 from xgb_numba.runtime.buffers import Ints
 from xgb_numba.runtime.compile import kernel, task
 from xgb_numba.runtime.intrinsics import atomic_add
-from xgb_numba.runtime.keys import ordered_bits
+from xgb_numba.runtime.keys import key_of, ordered_bits
+from xgb_numba.runtime.lanes import gather, store
 from xgb_numba.runtime.sieve import sieve
 from xgb_numba.runtime.structs import Const, Struct
 from xgb_numba.runtime.team import Team
@@ -121,3 +124,48 @@ def test_structs_and_kernels_refuse_arrays_that_they_would_misread():
         job.counts = np.zeros(4, np.int32)
     with pytest.raises(TypeError, match="contiguous"):
         _sort(np.zeros(8, np.int64)[::2], np.zeros(4, np.int64))
+
+
+@kernel
+def _extremes(first, second, out):
+    for i in range(len(first)):
+        out[2 * i], out[2 * i + 1] = min(first[i], second[i]), max(first[i], second[i])
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32, np.float64])
+def test_min_and_max_are_pythons(dtype):
+    values = [-3, 0, 2] if dtype is np.int32 else [-np.inf, -1.5, 0.0, 2.0, np.nan]
+    first, second = np.array(list(itertools.product(values, repeat=2))).T.copy()
+    out = np.empty((len(first), 2))
+    _extremes(first.astype(dtype), second, out)
+    expected = [(min(pair), max(pair)) for pair in zip(first, second, strict=True)]
+    np.testing.assert_array_equal(out, expected)
+
+
+@kernel
+def _keys(values, one_by_one, in_lanes):
+    for i in range(len(values)):
+        one_by_one[i] = key_of(values[i])
+    store(in_lanes, 0, key_of(gather(values, 1, len(values) - 1)))
+
+
+@quick
+@given(st.lists(st.floats(width=32), min_size=1, max_size=8), st.sampled_from([4, 8]))
+def test_keys_sort_as_their_floats(floats, size):
+    values = np.array(floats, f"f{size}")
+    keys, in_lanes = np.empty(len(values), f"u{size}"), np.empty(8, f"u{size}")
+    _keys(values, keys, in_lanes)
+    ranks = [np.unique(each, return_inverse=True)[1].tolist() for each in (keys, values)]
+    assert ranks[0] == ranks[1]
+    assert (keys[np.isnan(values)] == np.iinfo(keys.dtype).max).all()
+    np.testing.assert_array_equal(in_lanes, keys.take(range(8), mode="clip"))
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(collects):
+    (gc.enable if collects else gc.disable)()
+    try:
+        assert kernel(lambda x: x + 1)(1) == 2
+        assert gc.isenabled() == collects
+    finally:
+        gc.enable()

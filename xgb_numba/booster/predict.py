@@ -26,7 +26,7 @@ _BLOCK_BYTES = 2**18  # of keys, which then fit in the L2 cache
 _MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 64, 512
 _CHUNK_CELLS = 2**20  # converted at a time, where a table cannot be read as it lies
 _CHUNK_WALKS = 2**27  # between chances for Ctrl-C
-_MIN_THREADED_WALKS = 2**16  # waking a thread takes about as long as these
+_MIN_THREADED_STEPS = 800_000  # in fewer, a thread would not make up for the time to wake it
 _PLAN_ROWS = 3000  # planning a sweep takes about as long as walking so many
 
 
@@ -106,7 +106,7 @@ class Predictor:
         return plan_sweep(self.trees, _block_rows(self.trees.n_slots, self.dtype))
 
     def team_for(self, table: Table, n_jobs: int | None) -> Team:
-        is_large = table.n_rows * self.forest.n_trees >= _MIN_THREADED_WALKS
+        is_large = table.n_rows * self.forest.n_trees * self.trees.max_depth >= _MIN_THREADED_STEPS
         return Team(thread_count(n_jobs) if is_large else 1)
 
     def add_to_row(self, table: Table, margins: np.ndarray) -> None:

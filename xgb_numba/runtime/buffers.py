@@ -32,6 +32,7 @@ Bytes: TypeAlias = Any
 Records: TypeAlias = Any
 
 CACHE_LINE = 64
+DATA, SIZE = range(2)  # the members of a buffer in LLVM
 
 
 class BufferType(types.Type):
@@ -70,19 +71,19 @@ def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
 
 
 def make_buffer(context: Any, builder: Any, buffer: BufferType, data: Any, size: Any) -> Any:
-    value = context.make_helper(builder, buffer)
-    value.data = builder.bitcast(data, value.data.type)
-    value.size = size
-    return value._getvalue()
+    kind = context.get_value_type(buffer)
+    value = builder.insert_value(
+        kind(ir.Undefined), builder.bitcast(data, kind.elements[DATA]), DATA
+    )
+    return builder.insert_value(value, size, SIZE)
 
 
 def element_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """The address of `args[0][args[1]]`."""
-    buffer = context.make_helper(builder, signature.args[0], args[0])
     index = context.cast(builder, args[1], signature.args[1], types.int64)
     if config.BOUNDSCHECK:
-        cgutils.do_boundscheck(context, builder, index, buffer.size)
-    return builder.gep(buffer.data, [index], inbounds=True)
+        cgutils.do_boundscheck(context, builder, index, builder.extract_value(args[0], SIZE))
+    return builder.gep(builder.extract_value(args[0], DATA), [index], inbounds=True)
 
 
 @infer_global(operator.getitem)
@@ -122,11 +123,10 @@ def _write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @lower_builtin(operator.getitem, BufferType, types.SliceType)
 def _tail(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """`buffer[start:]` or `buffer[start:stop]`, with bounds that are not negative."""
-    buffer = context.make_helper(builder, signature.args[0], args[0])
-    span = context.make_helper(builder, signature.args[1], args[1])
-    stop = builder.select(builder.icmp_signed("<", span.stop, buffer.size), span.stop, buffer.size)
-    data = builder.gep(buffer.data, [span.start])
-    return make_buffer(context, builder, signature.args[0], data, builder.sub(stop, span.start))
+    (data, size), (start, stop) = (cgutils.unpack_tuple(builder, pair, 2) for pair in args)
+    stop = builder.select(builder.icmp_signed("<", stop, size), stop, size)
+    data = builder.gep(data, [start])
+    return make_buffer(context, builder, signature.args[0], data, builder.sub(stop, start))
 
 
 @infer_global(len)
@@ -137,7 +137,7 @@ class _Length(AbstractTemplate):
 
 @lower_builtin(len, BufferType)
 def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return context.make_helper(builder, signature.args[0], args[0]).size
+    return builder.extract_value(args[0], SIZE)
 
 
 @unbox(BufferType)

@@ -9,6 +9,7 @@ Compiled code allocates nothing: its caller owns every buffer.
 """
 
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -46,7 +47,14 @@ def reordering_sums(function: Callable[P, R]) -> Callable[P, R]:
 def _compile(function: Callable[..., Any], argument_types: tuple[Any, ...], **options: Any) -> Any:
     dispatcher = numba.njit(pipeline_class=Pipeline, **_OPTIONS, **options)(function)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
-    dispatcher.compile(argument_types)
+    # Compiling makes millions of objects. Searching them for garbage would add a tenth to its time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        dispatcher.compile(argument_types)
+    finally:
+        if was_collecting:
+            gc.enable()
     return dispatcher.overloads[argument_types]
 
 

@@ -8,12 +8,29 @@ known is never unrolled for them. So a helper stops at tidied LLVM IR, which its
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import compiler, typed_passes, types, untyped_passes
+from numba.core import compiler, ir, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler_machinery import PassManager
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer, infer_global
 from numba.extending import lower_builtin
+
+from xgb_numba.runtime.intrinsics import BUILT_INS
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _ReplaceBuiltIns(FunctionPass):
+    _name = "xgb_numba_replace_built_ins"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for statement in block.find_insts(ir.Assign):
+                if isinstance(value := statement.value, ir.Global):
+                    value.value = BUILT_INS.get(value.name, value.value)
+        return True
 
 
 class Pipeline(compiler.CompilerBase):
@@ -25,6 +42,7 @@ class Pipeline(compiler.CompilerBase):
             untyped_passes.TranslateByteCode,
             untyped_passes.FixupArgs,
             untyped_passes.IRProcessing,
+            _ReplaceBuiltIns,
             typed_passes.NopythonTypeInference,
             typed_passes.IRLegalization,
             typed_passes.AnnotateTypes,
@@ -37,6 +55,13 @@ class Pipeline(compiler.CompilerBase):
 
 
 class _Unfinished(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:  # for each of which Numba would set up its passes
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -1,5 +1,6 @@
 """Single instructions that Python cannot spell, as portable LLVM IR."""
 
+import operator
 import platform
 import sys
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from xgb_numba.runtime.buffers import BufferType, element_address, make_buffer
+from xgb_numba.runtime.buffers import DATA, BufferType, element_address, make_buffer
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 Lowering = Callable[[Any, Any, Any, Any], Any]
@@ -66,16 +67,33 @@ def select(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return kind(types.boolean, kind, kind), lower
 
 
+def _chooser(prefers: Callable[[Any, Any], bool]) -> Any:
+    def choose(typing: Any, first: Any, second: Any) -> Any:
+        kind = typing.unify_types(types.unliteral(first), types.unliteral(second))
+
+        def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            compare = context.get_function(prefers, types.boolean(kind, kind))
+            return builder.select(compare(builder, args[::-1]), args[1], args[0])
+
+        return kind(kind, kind), lower
+
+    return intrinsic(choose)
+
+
+# Numba compiles a function for each use of these with new types, which adds up to half a second.
+BUILT_INS = {"min": _chooser(operator.lt), "max": _chooser(operator.gt)}
+
+
 @intrinsic
 def reinterpret(_: Any, buffer: Any, dtype: Any) -> Any:
     """`buffer.view(dtype)`."""
     result = BufferType(dtype.instance_type)
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        source = context.make_helper(builder, buffer, args[0])
-        bits = builder.mul(source.size, I64(buffer.dtype.bitwidth))
+        data, count = cgutils.unpack_tuple(builder, args[0], 2)
+        bits = builder.mul(count, I64(buffer.dtype.bitwidth))
         size = builder.sdiv(bits, I64(result.dtype.bitwidth))
-        return make_buffer(context, builder, result, source.data, size)
+        return make_buffer(context, builder, result, data, size)
 
     return result(buffer, dtype), lower
 
@@ -85,7 +103,7 @@ def prefetch(_: Any, buffer: Any, index: Any) -> Any:
     """Starts loading `buffer[index]` into the cache. Any index is safe."""
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
-        data = context.make_helper(builder, buffer, args[0]).data
+        data = builder.extract_value(args[0], DATA)
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
 
@@ -97,7 +115,7 @@ def copy(_: Any, target: Any, source: Any, count: Any) -> Any:
     """`target[:count] = source[:count]`, for buffers of one dtype."""
 
     def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
-        to, origin = (context.make_helper(builder, target, arg).data for arg in args[:2])
+        to, origin = (builder.extract_value(arg, DATA) for arg in args[:2])
         cgutils.raw_memmove(builder, to, origin, args[2], target.dtype.bitwidth // 8)
 
     return types.none(target, target, types.int64), lower
