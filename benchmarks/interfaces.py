@@ -1,11 +1,12 @@
 """Everything that a user can call, against XGBoost: python -m benchmarks.interfaces
 
-Each cell is how many times faster xgb_numba is. Models have 100 trees of depth 6 unless the case
-says otherwise, and every fit but the plain ones scores an evaluation set each round.
+Each cell is how many times faster xgb_numba is. By default models have 100 trees of depth 6,
+and every fit but the plain ones scores an evaluation set each round.
 """
 
 import argparse
 import pickle
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -116,6 +117,16 @@ def saved(encoding: str, and_loaded: bool) -> Case:
     return case
 
 
+def on_disk(method: str) -> Case:
+    def case(library, data, params):
+        model = library.XGBRegressor(**params).fit(data.X, data.y)
+        folder = tempfile.TemporaryDirectory()  # which lasts as long as the function below
+        model.save_model(f"{folder.name}/model.ubj")
+        return lambda: getattr(model, method)(f"{folder.name}/model.ubj")
+
+    return case
+
+
 def load_and_predict(library, data, params):
     """Counts what a model prepares at its first prediction."""
     stored = library.XGBRegressor(**params).fit(data.X, data.y).get_booster().save_raw()
@@ -152,6 +163,8 @@ CALLS = {
     "load JSON": saved("json", True),
     "save UBJSON": saved("ubj", False),
     "load UBJSON": saved("ubj", True),
+    "save_model": on_disk("save_model"),
+    "load_model": on_disk("load_model"),
     "load and predict": load_and_predict,
     "pickle and unpickle": on_fitted(lambda model, _: pickle.loads(pickle.dumps(model))),
 }
@@ -159,12 +172,13 @@ CALLS = {
 GROUPS = {"options": OPTIONS, "approx": APPROX, "calls": CALLS}
 
 
-def ratio(case: Case, data: tables.Data, threads: int, budget: float) -> float:
-    params = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 6, "n_jobs": threads}
+def ratio(case: Case, data: tables.Data, options: argparse.Namespace) -> float:
+    size = {"n_estimators": options.trees, "max_depth": options.depth}
+    params = {**size, "learning_rate": 0.1, "n_jobs": options.threads}
     jobs = {library.__name__: case(library, data, params) for library in (xgb_numba, xgboost)}
     jobs["xgb_numba"]()  # compiles
     once = interleave({"ours": jobs["xgb_numba"]}, 1)["ours"]
-    times = interleave(jobs, budget=budget, calls=min(max(int(0.01 / once), 1), 50))
+    times = interleave(jobs, budget=options.budget, calls=min(max(int(0.01 / once), 1), 50))
     return times["xgboost"] / times["xgb_numba"]
 
 
@@ -173,6 +187,8 @@ def main() -> None:
     tables.add_arguments(parser, ["5kx8-mixed", "150kx24-mixed"])
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--cases", nargs="+", help="only those with these in their names")
+    parser.add_argument("--trees", type=int, default=100)
+    parser.add_argument("--depth", type=int, default=6)
     parser.add_argument("--budget", type=float, default=2, help="seconds to repeat a case for")
     options = parser.parse_args()
     print_machine(options.threads)
@@ -182,7 +198,7 @@ def main() -> None:
         ratios = []
         for name, case in GROUPS[group].items():
             if not options.cases or any(part in name for part in options.cases):
-                row = [ratio(case, data, options.threads, options.budget) for data in datasets]
+                row = [ratio(case, data, options) for data in datasets]
                 print_row(name, *(f"{each:.1f}" for each in row))
                 ratios += row
         print(f"\n{summary(ratios)}\n" if ratios else "")
