@@ -100,7 +100,7 @@ def test_any_changed_bytes(contents, data):
 def test_any_change_to_our_attributes_under_a_matching_digest(in_header, data):
     document = json.loads(OURS["json"])
     attributes = document["learner"]["attributes"]
-    header, trees = (bytes.fromhex(attributes[name]) for name in (extras.HEADER, extras.TREES))
+    header, trees = extras.payloads(attributes)
     if in_header:
         header = mutate(json.loads(header), data)
     else:
@@ -151,7 +151,9 @@ def test_an_unsound_root(field, value, reason):
 @pytest.mark.parametrize(
     ("name", "text", "reason"),
     [
-        (extras.VERSION, "2", "format version 2.*Upgrade"),
+        (extras.VERSION, "3", "format version 3.*Upgrade"),
+        (extras.VERSION, "1", "incomplete"),
+        (extras.TREES, "AA?A", "incomplete"),
         (extras.TREES, "AAAA", "damaged"),
         (extras.HEADER, "é", "incomplete"),
     ],

@@ -13,7 +13,6 @@ from tests.test_model_files import with_nodes
 from tests.test_model_files_of_xgboost import ARCHIVES, stored
 from tests.test_ubjson import objects_of, random_arrays
 from xgb_numba.booster.files import encode, json_text, load, ubjson
-from xgb_numba.booster.files.hexadecimal import from_hex, to_hex
 from xgb_numba.booster.files.patch import write_patch
 from xgb_numba.booster.files.stated import stated_nodes
 from xgb_numba.booster.files.thresholds import flip_points
@@ -53,7 +52,7 @@ def assert_read_as_python_reads(text):
 
 
 def test_a_stored_file_is_written_again_byte_for_byte():
-    path = Path(__file__).with_name("models") / "format-1.ubj"
+    path = Path(__file__).with_name("models") / "format-2.ubj"
     assert encode(load(path), "ubj", warn=False) == path.read_bytes()
 
 
@@ -138,16 +137,6 @@ def test_a_patch_has_the_words_that_differ(n_rounds, fields):
     differs[:, 16:] = False
     parts = np.packbits(differs), words[differs], forest.set_starts, forest.sets
     assert write_patch(forest, trees) == b"".join(part.tobytes() for part in parts)
-
-
-def test_hexadecimal():
-    data = bytes(range(256)) + b"odd"
-    assert bytes(to_hex(data)).decode() == data.hex()
-    assert from_hex(data.hex()) == from_hex(data.hex().upper()) == data
-    others = set(map(chr, range(130))) - set("0123456789abcdefABCDEF")
-    for text in ["0", *(f"{'0' * 40}{other}{'0' * 41}" for other in others)]:
-        with pytest.raises(ValueError, match=r"hexadecimal|ascii"):
-            from_hex(text)
 
 
 def test_flip_points_at_the_ends_of_each_binade():

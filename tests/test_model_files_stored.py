@@ -28,7 +28,7 @@ def stored_model(name):
 PICKLES = [f"{version}-{kind}.pkl" for version in "12" for kind in ("booster", "estimator")]
 
 
-@pytest.mark.parametrize("name", ["1.json", "1.ubj", *PICKLES])
+@pytest.mark.parametrize("name", ["1.json", "1.ubj", "2.json", "2.ubj", *PICKLES])
 def test_each_holds_the_same_model(name):
     model = stored_model(f"format-{name}")
     exact = load(MODELS / "format-1.ubj").forest.nodes

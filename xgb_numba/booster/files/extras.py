@@ -1,6 +1,6 @@
 """What XGBoost's format has no place for, kept in four of its string attributes.
 
-Both payloads are hexadecimal, which passes unchanged through XGBoost's own JSON reader and writer.
+Both payloads are in Base64, which passes unchanged through XGBoost's own JSON reader and writer.
 """
 
 import dataclasses
@@ -9,18 +9,18 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pybase64
 from zlib_ng import zlib_ng
 
 from xgb_numba.booster.files.columns import Columns
 from xgb_numba.booster.files.fields import get, get_count, get_list, invalid, require
 from xgb_numba.booster.files.header import read_header, write_header
-from xgb_numba.booster.files.hexadecimal import from_hex, to_hex
 from xgb_numba.booster.files.objective import read_numbers
 from xgb_numba.booster.files.patch import patched_forest, write_patch
 from xgb_numba.booster.files.tree_arrays import TreeArrays
 from xgb_numba.booster.model import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 VERSION = "xgb_numba_version"
 DIGEST = "xgb_numba_digest"  # "<of the standard fields>:<of the two payloads>"
@@ -74,8 +74,8 @@ def seal(header: bytes, trees: bytes, digest: str) -> dict[str, Any]:
     return {
         VERSION: str(FORMAT_VERSION),
         DIGEST: f"{digest}:{checksum([header, trees])}",
-        HEADER: to_hex(header),
-        TREES: to_hex(trees),
+        HEADER: memoryview(pybase64.b64encode(header)),
+        TREES: memoryview(pybase64.b64encode(trees)),
     }
 
 
@@ -99,16 +99,24 @@ def are_current(attributes: dict[str, str], learner: dict[str, Any], columns: Co
     return get(attributes, DIGEST, str).startswith(f"{standard_digest(learner, columns)}:")
 
 
+def payloads(attributes: dict[str, str]) -> list[bytes]:
+    """The header and the trees. Version 1 differs only in having them in hexadecimal."""
+    try:
+        texts = attributes[HEADER], attributes[TREES]
+        if int(attributes[VERSION]) == 1:
+            return [bytes.fromhex(text) for text in texts]
+        return [pybase64.b64decode(text, validate=True) for text in texts]
+    except (KeyError, ValueError):
+        raise invalid("xgb_numba's attributes are incomplete") from None
+
+
 def read_extras(
     attributes: dict[str, str], columns: Columns, objective: str, n_features: int, n_outputs: int
 ) -> Model:
-    try:
-        text, trees = (from_hex(attributes[name]) for name in (HEADER, TREES))
-    except (KeyError, ValueError):
-        raise invalid("xgb_numba's attributes are incomplete") from None
+    text, trees = payloads(attributes)
     is_intact = attributes[DIGEST].endswith(f":{checksum([text, trees])}")
     require(is_intact, "xgb_numba's attributes are damaged")
-    model = read_header(bytes(text), patched_forest(trees, columns), n_features)
+    model = read_header(text, patched_forest(trees, columns), n_features)
     require(model.params["objective"] == objective, "it names two objectives")
     require(model.n_outputs == n_outputs, "the intercept must have an entry for each output")
     replaced = {*RESERVED, *map(legible, model.attributes)}

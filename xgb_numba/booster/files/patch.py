@@ -62,7 +62,7 @@ def _find_changes(pairs: Ints, block: Bytes, firsts: Ints, bitmap: Bytes, change
     return count
 
 
-def patched_forest(patch: memoryview, columns: Columns) -> Forest:
+def patched_forest(patch: bytes, columns: Columns) -> Forest:
     starts, nodes = columns.trees.node_starts, stated_nodes(columns.trees)
     n_bytes = _bitmap_size(nodes)
     require(n_bytes <= len(patch), "xgb_numba's trees are cut short")
