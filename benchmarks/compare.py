@@ -40,7 +40,7 @@ def compare(data: tables.Data, depth: int, options: argparse.Namespace) -> dict[
         name: np.sqrt(np.mean((model.predict(prepared(name, test.X)) - test.y) ** 2))
         for name, model in models.items()
     }
-    for size in (_MAX_PREDICTED_ROWS, _MAX_PREDICTED_ROWS, 1):  # compiles what this model needs
+    for size in (*[_MAX_PREDICTED_ROWS] * 4, 1):  # compiles what repeated calls need
         models[OURS].predict(rows[OURS][:size])
     batch, one = (
         interleave(

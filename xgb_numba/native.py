@@ -52,7 +52,7 @@ def train(
     hooks = all_callbacks(
         callbacks, verbose_eval if evals else False, early_stopping_rounds, maximize
     )
-    with team_for(dtrain.table, recipe.settings["n_jobs"]) as team:
+    with team_for(dtrain.table, recipe.settings) as team:
         fit = _start(recipe, dtrain, evals, team)
         booster, history = fit.run(checked("n_estimators", num_boost_round), hooks)
     if evals_result is not None:
@@ -181,7 +181,7 @@ def cv(
     }
     settings = local_recipe(params, dtrain, obj, custom_metric, None).settings
     hooks = all_callbacks(callbacks, verbose_eval, early_stopping_rounds, maximize, show_stdv)
-    with team_for(dtrain.table, settings["n_jobs"]) as team:
+    with team_for(dtrain.table, settings) as team:
         fits, boosters = [], CVBoosters([])
         for training, testing in _folds(dtrain, nfold, stratified, folds, seed, shuffle):
             fold = dtrain.slice(training), dtrain.slice(testing), dict(params)

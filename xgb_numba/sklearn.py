@@ -164,7 +164,7 @@ class XGBRegressor(RegressorMixin, BaseEstimator):
         boost: Callable[[Source, Team], None],
     ) -> None:
         part, watched = read_parts(training, evaluations, recipe)
-        with team_for(part.table, recipe.settings["n_jobs"]) as team:
+        with team_for(part.table, recipe.settings) as team:
             boost(LocalSource(part, watched, team), team)
 
     def _recipe(self, xgb_model: Any, feature_weights: Any) -> Recipe:

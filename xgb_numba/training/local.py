@@ -32,8 +32,9 @@ def _cells(table: Table) -> int:
     return table.n_rows * table.schema.n_features
 
 
-def team_for(table: Table, n_jobs: int | None) -> Team:
-    return Team(min(thread_count(n_jobs), max(_cells(table) // _CELLS_PER_THREAD, 1)))
+def team_for(table: Table, settings: Mapping[str, Any]) -> Team:
+    work = _cells(table) * (2 if settings["tree_method"] == "exact" else 1)
+    return Team(min(thread_count(settings["n_jobs"]), max(work // _CELLS_PER_THREAD, 1)))
 
 
 class LocalShards:

@@ -27,6 +27,7 @@ class Arrangement(Struct):
     n_wide: int = 0
     first_channel_cell: int = 0
     n_cells: int = 0
+    few_rows: int = 0  # fewer are sooner added feature by feature than bundles are summed out
 
     def use(self, used: np.ndarray | bool) -> None:
         self.used[:] = used
@@ -72,6 +73,7 @@ def _arrange(out: Arrangement) -> None:
     _list_features(out)
     n_channels, n_wide = out.n_channels, out.n_wide
     end = out.first_channel_cell + CHANNEL_CELLS * max(n_channels, MIN_CHANNELS * (n_channels > 0))
+    n_joint = 0  # the cells of all bundles' joint histograms
     # A feature alone in its channel has the channel's cells. Others need their own.
     for channel in range(n_channels + 1):
         members = out.wide[:n_wide]
@@ -80,7 +82,10 @@ def _arrange(out: Arrangement) -> None:
         if (channel < n_channels) & (len(members) == 1):
             out.cells[members[0]] = out.first_channel_cell + CHANNEL_CELLS * channel
             continue
+        size = 1
         for member in range(len(members)):
             out.cells[members[member]] = end
             end += out.features[members[member]].n_bins + EXTRA_CELLS
-    out.n_cells = end
+            size *= out.features[members[member]].n_codes if channel < n_channels else 0
+        n_joint += size - 1
+    out.n_cells, out.few_rows = end, 2 * n_joint // max(out.channel_starts[n_channels], 1)

@@ -202,7 +202,7 @@ def _divide(features: np.ndarray, members: np.ndarray, threads: int) -> dict[str
     most, fewest = (-(-int(ends[-1]) // cells) for cells in _BLOCK_CELLS)
     if own["storage"][0] == PRESORTED:
         # Each feature of a block finds the node's gradients in the cache, and a best split to beat.
-        ends, fewest = np.arange(1, len(members) + 1), 2 * threads if threads > 1 else 1
+        ends, fewest = np.arange(1, len(members) + 1), threads
     count = min(-(-fewest // threads) * threads, most, _MAX_BLOCKS)
     blocks = sorted(
         set(ends.searchsorted(np.arange(count + 1) * ends[-1] // count, "right").tolist())

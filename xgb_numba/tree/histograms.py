@@ -30,7 +30,7 @@ class Builder(Struct):
 
 
 @helper
-def assignment(builder: Builder, index: int, n_units: int) -> tuple[int, int, int, int, Ints]:
+def assignment(builder: Builder, index: int, n_units: int) -> tuple[int, int, range, Ints]:
     """A task's node, its unit (a panel or a feature), its slices and its histogram.
 
     Tasks are numbered part by part, so that each thread tends to the rows it has in cache.
@@ -45,7 +45,7 @@ def assignment(builder: Builder, index: int, n_units: int) -> tuple[int, int, in
         slot = build.spare + part - 1 if part > 0 else slot
     elif part != number * orders.max_parts // orders.n_builds:
         node = -1
-    return node, index % n_units, first, stop, orders.histograms[slot * orders.slot_words :]
+    return node, index % n_units, range(first, stop), orders.histograms[slot * orders.slot_words :]
 
 
 @inline
@@ -62,28 +62,31 @@ def add_to(histogram: Ints, cell: int, first: int, second: int, lanes: int) -> N
         add_pair(histogram, 2 * cell, first, second)
 
 
-@inline
-def _add_column(bins: Ints, codes: Ints, rows: Ints, words: Ints, lanes: int) -> None:
-    for position in range(len(rows)):
-        row = rows[position]
-        add_to(bins, codes[row], words[row * lanes], words[row * lanes + lanes - 1], lanes)
+@helper
+def build_column(
+    builder: Builder, feature: int, codes: Ints, node: int, slices: range, histogram: Ints
+) -> None:
+    lanes, words = builder.lanes, builder.words
+    cells = histogram[builder.arrangement.cells[feature] * lanes :]
+    clear(cells, (builder.columns.features[feature].n_bins + EXTRA_CELLS) * lanes)
+    for slice_index in slices:
+        rows = rows_of(builder.partition, slice_index * RUNS_PER_SLICE, node)
+        for position in range(len(rows)):
+            row = rows[position]
+            add_to(cells, codes[row] + 1, words[row * lanes], words[row * lanes + lanes - 1], lanes)
 
 
 @task
 def build_wide(builder: Builder, index: int, thread: int) -> None:
-    lanes, wide, columns = builder.lanes, builder.arrangement.wide, builder.columns
-    node, unit, first_slice, stop_slice, histogram = assignment(builder, index, builder.n_wide)
+    node, unit, slices, histogram = assignment(builder, index, builder.n_wide)
     if node < 0 or unit >= builder.arrangement.n_wide:
         return
-    feature, codes = columns.features[wide[unit]], columns.codes[columns.starts[wide[unit]] :]
-    cells = histogram[builder.arrangement.cells[wide[unit]] * lanes :]
-    clear(cells, (feature.n_bins + EXTRA_CELLS) * lanes)
-    for slice_index in range(first_slice, stop_slice):
-        rows = rows_of(builder.partition, slice_index * RUNS_PER_SLICE, node)
-        if feature.width == 2:
-            _add_column(cells[lanes:], reinterpret(codes, np.uint16), rows, builder.words, lanes)
-        else:
-            _add_column(cells[lanes:], reinterpret(codes, np.uint32), rows, builder.words, lanes)
+    feature, columns = builder.arrangement.wide[unit], builder.columns
+    codes = columns.codes[columns.starts[feature] :]
+    if columns.features[feature].width == 2:
+        build_column(builder, feature, reinterpret(codes, np.uint16), node, slices, histogram)
+    else:
+        build_column(builder, feature, reinterpret(codes, np.uint32), node, slices, histogram)
 
 
 @task
@@ -93,12 +96,12 @@ def build_sparse(builder: Builder, index: int, thread: int) -> None:
     bounds = builder.sparse_bounds
     words = builder.words
     cells = builder.sparse_cells
-    node, panel, first_slice, stop_slice, histogram = assignment(builder, index, len(bounds) - 1)
+    node, panel, slices, histogram = assignment(builder, index, len(bounds) - 1)
     if node < 0:
         return
     clear(histogram[bounds[panel] * lanes :], (bounds[panel + 1] - bounds[panel]) * lanes)
     starts = builder.sparse_starts[panel * (len(builder.partition.order) + 1) :]
-    for slice_index in range(first_slice, stop_slice):
+    for slice_index in slices:
         rows = rows_of(builder.partition, slice_index * RUNS_PER_SLICE, node)
         for position in range(len(rows)):
             prefetch(cells, starts[rows[min(position + 8, len(rows) - 1)]])

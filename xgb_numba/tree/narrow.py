@@ -11,8 +11,8 @@ from xgb_numba.runtime.buffers import Ints
 from xgb_numba.runtime.compile import helper, inline, task
 from xgb_numba.runtime.intrinsics import prefetch, shift_right
 from xgb_numba.tree.arrangement import CHANNEL_CELLS, MIN_CHANNELS
-from xgb_numba.tree.histograms import Builder, add_to, assignment, clear
-from xgb_numba.tree.partition import RUNS_PER_SLICE, span_of
+from xgb_numba.tree.histograms import Builder, add_to, assignment, build_column, clear
+from xgb_numba.tree.partition import RUNS_PER_SLICE, rows_of, span_of
 
 CHANNELS_PER_WORD = 8
 WORDS_PER_PANEL = 8
@@ -180,22 +180,23 @@ def _sum_out(builder: Builder, members: Ints, joint: Ints, histogram: Ints) -> N
                 joint[word] += part[word]
 
 
-@task
-def build_narrow(builder: Builder, index: int, thread: int) -> None:
-    node, panel, first_slice, stop_slice, histogram = assignment(builder, index, builder.n_panels)
-    if node < 0 or builder.arrangement.n_channels == 0:
-        return
+@inline
+def _build_by_words(
+    builder: Builder,
+    panel: int,
+    channels: range,
+    node: int,
+    slices: range,
+    histogram: Ints,
+    thread: int,
+) -> None:
     lanes, partition = builder.lanes, builder.partition
     cells = histogram[builder.arrangement.first_channel_cell * lanes :]
-    channels = range(
-        _first_channel(builder, panel * WORDS_PER_PANEL),
-        _first_channel(builder, (panel + 1) * WORDS_PER_PANEL),
-    )
     for channel in channels:
         size = _channel_size(builder, _members(builder, channel))
         clear(cells[channel * CHANNEL_CELLS * lanes :], (size + EXTRA_CELLS) * lanes)
     stripes = builder.gathered[thread * GATHERED_WORDS :]
-    for slice_index in range(first_slice, stop_slice):
+    for slice_index in slices:
         span = span_of(partition, slice_index * RUNS_PER_SLICE, node)
         for start in range(span.start, span.stop, _BLOCK_ROWS):
             count = min(_BLOCK_ROWS, span.stop - start)
@@ -204,3 +205,22 @@ def build_narrow(builder: Builder, index: int, thread: int) -> None:
         members = _members(builder, channel)
         if len(members) > 1:
             _sum_out(builder, members, cells[(channel * CHANNEL_CELLS + 1) * lanes :], histogram)
+
+
+@task
+def build_narrow(builder: Builder, index: int, thread: int) -> None:
+    node, panel, slices, histogram = assignment(builder, index, builder.n_panels)
+    arrangement, columns, n_rows = builder.arrangement, builder.columns, 0
+    if node < 0 or arrangement.n_channels == 0:
+        return
+    first = _first_channel(builder, panel * WORDS_PER_PANEL)
+    stop = _first_channel(builder, (panel + 1) * WORDS_PER_PANEL)
+    for slice_index in slices:
+        n_rows += len(rows_of(builder.partition, slice_index * RUNS_PER_SLICE, node))
+    if n_rows >= arrangement.few_rows:
+        _build_by_words(builder, panel, range(first, stop), node, slices, histogram, thread)
+        return
+    for place in range(arrangement.channel_starts[first], arrangement.channel_starts[stop]):
+        feature = arrangement.narrow[place]
+        codes = columns.codes[columns.starts[feature] :]
+        build_column(builder, feature, codes, node, slices, histogram)

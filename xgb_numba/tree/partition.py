@@ -105,8 +105,13 @@ def _needs_marks(router: Router, route: Any) -> bool:
 
 @helper
 def _mark_dense(codes: Ints, rows: Ints, route: Any, sets: Ints, n_bins: int, sides: Bytes) -> None:
+    if route.set_words > 0:
+        for position in range(len(rows)):
+            sides[rows[position]] = _bin_goes_right(route, sets, n_bins, codes[rows[position]])
+        return
+    first, last = _right_bins(route, n_bins)  # once, or each store would have the route read again
     for position in range(len(rows)):
-        sides[rows[position]] = _bin_goes_right(route, sets, n_bins, codes[rows[position]])
+        sides[rows[position]] = (first <= codes[rows[position]]) & (codes[rows[position]] <= last)
 
 
 @helper
