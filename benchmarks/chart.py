@@ -23,9 +23,9 @@ def main() -> None:
     rows = first_table()[::-1]
 
     def column(name: str) -> np.ndarray:
-        return np.array([float(row[name].split()[0]) for row in rows])
+        return np.array([float(row[name] or "nan") for row in rows])
 
-    peers = np.min([column(name) for name in ("xgboost", "lightgbm", "sklearn", "hessboost")], 0)
+    peers = np.nanmin([column(name) for name in ("xgboost", "lightgbm", "sklearn", "hessboost")], 0)
     panels = {
         "Fit, against XGBoost": column("xgboost"),
         "Fit, against the fastest peer": peers,

@@ -82,7 +82,7 @@ def test_every_shape_of_packed_row(n_features):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_bundled_features(weighted):
+def test_bundled_features(weighted, monkeypatch):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(n, size=17_000) for n in (1, 2, 2, 3, 5, 7, 12, 31)]) * 1.0
     y = np.sin(X).sum(axis=1) + rng.normal(size=len(X))
@@ -91,6 +91,13 @@ def test_bundled_features(weighted):
     h = rng.uniform(0.5, 2, len(y)) if weighted else np.ones(len(y))
     model = XGBRegressor(n_estimators=1, base_score=0, max_depth=4).fit(X, y, h)
     check_tree(trees(model)[0], X, -y * h, h, 4)
+
+    # A deep tree has nodes small enough to be built without the bundles.
+    bundled = XGBRegressor(n_estimators=2, max_depth=14).fit(X, y, h).predict(X)
+    monkeypatch.setattr(layout, "_bundle", lambda own, _: own["channel"].put(range(8), range(8)))
+    assert len(set(storage_of(X)["channel"])) == 8
+    apart = XGBRegressor(n_estimators=2, max_depth=14).fit(X, y, h).predict(X)
+    np.testing.assert_array_equal(bundled, apart)
 
 
 @pytest.mark.parametrize("method", METHODS)
