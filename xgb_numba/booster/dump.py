@@ -26,11 +26,10 @@ from xgb_numba.booster.dump_templates import (
     node_templates,
     shown_number,
 )
-from xgb_numba.booster.files.fields import offsets
 from xgb_numba.booster.model import Model
 from xgb_numba.runtime.buffers import Floats, Records
 from xgb_numba.runtime.compile import kernel
-from xgb_numba.tree.nodes import LEAF, unpack_set
+from xgb_numba.tree.nodes import LEAF, offsets, unpack_set
 
 FeatureMap = str | os.PathLike[str]
 

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xgb_numba.booster.files.digits import count_digits, put_digits
-from xgb_numba.booster.files.fields import offsets
 from xgb_numba.booster.files.json_numbers import COMMA, listed
 from xgb_numba.booster.files.thresholds import flip_point
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import helper, inline, kernel
-from xgb_numba.tree.nodes import LEAF, Forest, in_set
+from xgb_numba.tree.nodes import LEAF, Forest, in_set, offsets
 
 # A template is ASCII, and these other characters are its holes.
 _HOLES = bytes(range(128, 139))

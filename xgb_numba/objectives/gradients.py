@@ -155,9 +155,9 @@ def _measure(job: Derivatives, output: int, block: int) -> None:
     for row in range(len(gradients)):
         weight = weights[row] if job.has_weights else 1.0
         size = abs(gradients[row]) * weight
-        gradient = gradient + size
-        squares = squares + size * abs(gradients[row])
-        mass = mass + weight
+        gradient += size
+        squares += size * abs(gradients[row])
+        mass += weight
         hessian += abs(hessians[row]) * weight if job.has_hessians else weight
         exponents += shift_right(bits_of(size), MANTISSA_BITS)
         nonzero += size > 0

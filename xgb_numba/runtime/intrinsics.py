@@ -13,7 +13,6 @@ from numba.extending import intrinsic
 from xgb_numba.runtime.buffers import DATA, BufferType, element_address, make_buffer
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
-Lowering = Callable[[Any, Any, Any, Any], Any]
 
 
 def call(builder: Any, name: str, result: Any, *args: Any) -> Any:

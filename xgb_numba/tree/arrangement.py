@@ -51,6 +51,15 @@ def arrange(layout: Layout, used: np.ndarray | bool = True) -> Arrangement:
 
 
 @inline
+def channel_size(arrangement: Arrangement, members: Ints) -> int:
+    """The number of codes of a channel that holds these features."""
+    size = 1
+    for member in range(len(members)):
+        size *= arrangement.features[members[member]].n_codes
+    return size
+
+
+@inline
 def _list_features(out: Arrangement) -> None:
     """Sorts the features in use by their storage, and places the sparse ones."""
     n_narrow, n_channels, n_wide, end, channel = 0, 0, 0, 0, -1
@@ -82,10 +91,9 @@ def _arrange(out: Arrangement) -> None:
         if (channel < n_channels) & (len(members) == 1):
             out.cells[members[0]] = out.first_channel_cell + CHANNEL_CELLS * channel
             continue
-        size = 1
         for member in range(len(members)):
             out.cells[members[member]] = end
             end += out.features[members[member]].n_bins + EXTRA_CELLS
-            size *= out.features[members[member]].n_codes if channel < n_channels else 0
-        n_joint += size - 1
+        if channel < n_channels:
+            n_joint += channel_size(out, members) - 1
     out.n_cells, out.few_rows = end, 2 * n_joint // max(out.channel_starts[n_channels], 1)

@@ -10,7 +10,7 @@ from xgb_numba.data.layout import EXTRA_CELLS
 from xgb_numba.runtime.buffers import Ints
 from xgb_numba.runtime.compile import helper, inline, task
 from xgb_numba.runtime.intrinsics import prefetch, shift_right
-from xgb_numba.tree.arrangement import CHANNEL_CELLS, MIN_CHANNELS
+from xgb_numba.tree.arrangement import CHANNEL_CELLS, MIN_CHANNELS, channel_size
 from xgb_numba.tree.histograms import Builder, add_to, assignment, build_column, clear
 from xgb_numba.tree.partition import RUNS_PER_SLICE, rows_of, span_of
 
@@ -154,18 +154,10 @@ def _add_rows(
             _first_pass(builder, own, packed, stride, rows, count, stripes, width)
 
 
-@inline
-def _channel_size(builder: Builder, members: Ints) -> int:
-    size = 1
-    for member in range(len(members)):
-        size *= builder.columns.features[members[member]].n_codes
-    return size
-
-
 @helper
 def _sum_out(builder: Builder, members: Ints, joint: Ints, histogram: Ints) -> None:
     """Takes off one digit after another, from the highest, folding the rest onto its value 0."""
-    lanes, size = builder.lanes, _channel_size(builder, members)
+    lanes, size = builder.lanes, channel_size(builder.arrangement, members)
     for member in range(len(members) - 1, -1, -1):
         feature = builder.columns.features[members[member]]
         cells = histogram[builder.arrangement.cells[members[member]] * lanes :]
@@ -193,7 +185,7 @@ def _build_by_words(
     lanes, partition = builder.lanes, builder.partition
     cells = histogram[builder.arrangement.first_channel_cell * lanes :]
     for channel in channels:
-        size = _channel_size(builder, _members(builder, channel))
+        size = channel_size(builder.arrangement, _members(builder, channel))
         clear(cells[channel * CHANNEL_CELLS * lanes :], (size + EXTRA_CELLS) * lanes)
     stripes = builder.gathered[thread * GATHERED_WORDS :]
     for slice_index in slices:

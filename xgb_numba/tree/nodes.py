@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -88,10 +87,10 @@ class Forest:
         return cls(
             nodes=np.frombuffer(nodes, NODE),
             sets=np.concatenate([np.empty(0, np.int64), *sets]),
-            starts=_offsets([len(tree.nodes) for tree in trees]),
-            set_starts=_offsets([len(tree.sets) for tree in trees]),
+            starts=offsets([len(tree.nodes) for tree in trees]),
+            set_starts=offsets([len(tree.sets) for tree in trees]),
             outputs=np.array([output for members in rounds for output, _ in members], np.int64),
-            round_starts=_offsets([len(members) for members in rounds]),
+            round_starts=offsets([len(members) for members in rounds]),
         )
 
     @property
@@ -118,5 +117,8 @@ class Forest:
         return self.from_rounds([self.round(index) for index in rounds])
 
 
-def _offsets(sizes: Sequence[int]) -> np.ndarray:
-    return np.array(list(accumulate(sizes, initial=0)), np.int64)
+def offsets(sizes: Any) -> np.ndarray:
+    """Where each of these runs starts when they are laid end to end, and where the last ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    starts[1:] = sizes
+    return np.add.accumulate(starts, out=starts)

@@ -12,7 +12,6 @@ from xgb_numba.booster.files.fields import (
     get_array,
     get_count,
     get_list,
-    offsets,
     require,
     require_offsets,
 )
@@ -24,6 +23,7 @@ from xgb_numba.booster.files.tree_arrays import (
     TreeArrays,
     are_even,
 )
+from xgb_numba.tree.nodes import offsets
 
 
 class Columns(NamedTuple):

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from xgb_numba.tree.nodes import offsets
+
 MAX_BYTES = 2**31 - 1
 MAX_DEPTH = 32
 MAX_OUTPUTS = 2**20
@@ -73,13 +75,6 @@ def get_array(block: dict[str, Any], name: str, dtype: Any, default: Any = _REQU
     except (struct.error, OverflowError):
         raise invalid(f"{name!r} must hold {np.dtype(dtype)} numbers") from None
     return np.frombuffer(packed, dtype)
-
-
-def offsets(sizes: Any) -> np.ndarray:
-    """Where each of these runs starts when they are laid end to end, and where the last ends."""
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    starts[1:] = sizes
-    return np.add.accumulate(starts, out=starts)
 
 
 def require_offsets(starts: np.ndarray, total: int, name: str) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 import orjson
 
 from xgb_numba.booster.files.digits import MISFIT
-from xgb_numba.booster.files.fields import offsets
 from xgb_numba.booster.files.json_numbers import (
     COMMA,
     POWERS_OF_TEN,
@@ -25,6 +24,7 @@ from xgb_numba.booster.files.tree_layout import (
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints
 from xgb_numba.runtime.compile import inline, kernel
 from xgb_numba.runtime.intrinsics import reinterpret
+from xgb_numba.tree.nodes import offsets
 
 _OPEN, _CLOSE, _SPACE = b"[] "
 _LAYOUTS = tree_layouts(

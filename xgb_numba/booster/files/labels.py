@@ -11,11 +11,11 @@ from xgb_numba.booster.files.fields import (
     get_array,
     get_list,
     invalid,
-    offsets,
     require,
     require_offsets,
 )
 from xgb_numba.data.schema import Schema
+from xgb_numba.tree.nodes import offsets
 
 _INTEGER_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 _INT64 = 15

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xgb_numba.booster.files.columns import Columns
-from xgb_numba.booster.files.fields import MAX_ENTRIES, NO_FAULT, offsets, require, require_no_fault
+from xgb_numba.booster.files.fields import MAX_ENTRIES, NO_FAULT, require, require_no_fault
 from xgb_numba.booster.files.stated import stated_nodes
 from xgb_numba.booster.files.thresholds import flip_point
 from xgb_numba.booster.files.tree_arrays import TreeArrays, node_arrays
@@ -11,7 +11,7 @@ from xgb_numba.data.schema import MAX_CATEGORIES
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.runtime.compile import kernel
 from xgb_numba.runtime.intrinsics import select
-from xgb_numba.tree.nodes import LEAF, Forest
+from xgb_numba.tree.nodes import LEAF, Forest, offsets
 
 _DELETED = 2**31 - 1  # the feature of a node that pruning has removed
 _REASONS = (

@@ -1,15 +1,14 @@
 """The arrays that XGBoost has for each tree, each joined end to end over the forest."""
 
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from xgb_numba.booster.files.fields import offsets
 from xgb_numba.runtime.buffers import Bytes, Floats, Ints
 from xgb_numba.runtime.compile import inline
 from xgb_numba.runtime.intrinsics import reinterpret
+from xgb_numba.tree.nodes import offsets
 
 # The digest reads these three groups in this order.
 PER_NODE = {
@@ -52,7 +51,7 @@ class TreeArrays:
         self.counts = counts
         self.sizes = (np.add.reduce(counts)[:N_ARRAYS] * ITEM_SIZES).tolist()  # in bytes
         # The byte at which each array starts, aligned for any type.
-        self.firsts = np.array([0, *accumulate([(size + 7) & -8 for size in self.sizes])])
+        self.firsts = offsets([(size + 7) & -8 for size in self.sizes])
         self.block = np.empty(self.firsts[-1], np.uint8)
 
     def __getitem__(self, name: str) -> np.ndarray:

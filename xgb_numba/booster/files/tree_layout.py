@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.booster.files.digits import MISFIT
-from xgb_numba.booster.files.fields import offsets
 from xgb_numba.booster.files.tree_arrays import (
     ARRAYS,
     FIELDS,
@@ -24,6 +23,7 @@ from xgb_numba.runtime.buffers import Bytes, Ints
 from xgb_numba.runtime.compile import inline
 from xgb_numba.runtime.intrinsics import copy, reinterpret
 from xgb_numba.runtime.structs import Struct
+from xgb_numba.tree.nodes import offsets
 
 
 class TreeLayout(Struct):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.files.fields import offsets, spans
+from xgb_numba.booster.files.fields import spans
 from xgb_numba.booster.files.float32 import FLOAT32_MAX, to_float32
 from xgb_numba.booster.files.tree_arrays import (
     FIELDS,
@@ -20,7 +20,7 @@ from xgb_numba.data.schema import Schema
 from xgb_numba.runtime.buffers import Bytes, Ints, Records
 from xgb_numba.runtime.compile import inline, kernel
 from xgb_numba.runtime.intrinsics import select
-from xgb_numba.tree.nodes import LEAF, Forest
+from xgb_numba.tree.nodes import LEAF, Forest, offsets
 
 _NO_PARENT = 2**31 - 1
 _NODE_FIELDS = np.array([FIELDS[name] for name in ("num_nodes", "parents", *PER_NODE)])
