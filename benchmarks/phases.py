@@ -14,9 +14,9 @@ import numpy as np
 from benchmarks import tables
 from benchmarks.libraries import OURS, make
 from benchmarks.timing import duration, print_header, print_machine, print_row
-from xgb_numba.runtime.team import Team
-from xgb_numba.training import local, shard, trainer
-from xgb_numba.tree.orders import ONCE, PER_BUILD
+from xgb_numba.boosting import local, shard, trainer
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.tree.messages import ONCE, PER_BUILD
 from xgb_numba.tree.partition import RUNS_PER_SLICE
 
 # Phases that run on one thread, however many there are.
@@ -37,18 +37,18 @@ def profile(model, data):
         return wrapper
 
     def grow(shards):
-        rows, orders = shards.shard.rows, shards.shard.rows.orders
+        rows, messages = shards.shard.rows, shards.shard.rows.messages
 
         def run(steps):
             for step in steps.steps:
-                per = orders.n_builds if step.per == PER_BUILD else orders.n_pairs
+                per = messages.n_builds if step.per == PER_BUILD else messages.n_pairs
                 count = step.n_tasks * (1 if step.per == ONCE else per)
-                shards.team.run(step.function, step.state, count)
+                shards.pool.run(step.function, step.state, count)
 
         before, loop, after = shards.steps
         run(before)
-        while orders.n_pairs:
-            built = orders.builds["node"][: orders.n_builds].copy()
+        while messages.n_pairs:
+            built = messages.builds["node"][: messages.n_builds].copy()
             run(loop)
             start = time.perf_counter()
             spans = rows.partition.spans.reshape(-1, rows.partition.max_nodes)[
@@ -60,7 +60,7 @@ def profile(model, data):
 
     with (
         mock.patch.object(local.LocalShards, "grow", grow),
-        mock.patch.object(Team, "run", timed(Team.run)),
+        mock.patch.object(ThreadPool, "run", timed(ThreadPool.run)),
         mock.patch.object(trainer, "find_layout", timed(trainer.find_layout, "sketch")),
         mock.patch.object(shard, "bin_table", timed(shard.bin_table, "binning")),
     ):

@@ -8,11 +8,11 @@ import pytest
 
 from benchmarks.tables import generate
 from xgb_numba import XGBRegressor
-from xgb_numba.data.read import read_training
+from xgb_numba.boosting.local import LocalSource, read_part
+from xgb_numba.boosting.trainer import Trainer
+from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.parameters import resolve
-from xgb_numba.runtime.team import Team
-from xgb_numba.training.local import LocalSource, read_part
-from xgb_numba.training.trainer import Trainer
+from xgb_numba.tables.read import read_training
 
 pytestmark = [
     pytest.mark.parametrize("method", ["exact", "approx", "hist"]),
@@ -30,9 +30,9 @@ def test_one_split_search(benchmark, shape, method):
     benchmark.group = f"one split, {shape}"
     X, y = counts(shape)
     settings = resolve({"objective": "count:poisson", "tree_method": method, "max_depth": 1})
-    with Team(1) as team:
+    with ThreadPool(1) as pool:
         part = read_part(read_training(X), y, None, None, settings)
-        trainer = Trainer(LocalSource(part, [], team), settings, team)
+        trainer = Trainer(LocalSource(part, [], pool), settings, pool)
         trainer.boost(1.0)  # compiles, and makes the hessians differ
         [(_, tree)] = benchmark(trainer.boost, 0.0)
     assert len(tree.nodes) == 3

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from xgb_numba.booster.model import Model
-from xgb_numba.data.schema import Schema
-from xgb_numba.tree.nodes import LEAF, NODE, Forest, Tree, pack_set
+from xgb_numba.model.model import Model
+from xgb_numba.model.nodes import LEAF, NODE, Forest, Tree, pack_set
+from xgb_numba.tables.schema import Schema
 
 SCHEMA = Schema(
     kinds=("float", "category", "category", "int"),

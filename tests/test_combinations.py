@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tests.tables import METHODS
+from tests.generated import METHODS
 from xgb_numba import XGBRegressor
 
 EXTREMES = [-np.inf, np.inf, 0.0, -0.0, 1e308, -1e308, 5e-324]
@@ -44,8 +44,8 @@ def odd_table(rng, with_categories):
 
 @pytest.mark.parametrize("seed", range(80))
 def test_training_evaluation_prediction_and_pickles_agree(seed, monkeypatch):
-    monkeypatch.setattr("xgb_numba.runtime.team._cores", 3)
-    monkeypatch.setattr("xgb_numba.training.local._CELLS_PER_THREAD", 50)
+    monkeypatch.setattr("xgb_numba.jit.threads._cores", 3)
+    monkeypatch.setattr("xgb_numba.boosting.local._CELLS_PER_THREAD", 50)
     rng = np.random.default_rng(seed)
     params = {name: options[rng.integers(len(options))] for name, options in CHOICES.items()}
     X, types = odd_table(rng, params["tree_method"] != "exact")

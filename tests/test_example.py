@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import xgb_numba
-from tests.tables import regression
-from tests.test_model_files_of_xgboost import stored
+from tests.generated import regression
+from tests.io.test_model_files_of_xgboost import stored
 from xgb_numba.__main__ import main
-from xgb_numba.runtime import compile as compiling
+from xgb_numba.jit import decorators as compiling
 
 
 def test_the_example(capsys):
@@ -42,7 +42,7 @@ def test_nothing_is_compiled_after_precompile(monkeypatch):
 
 def test_a_generic_cpu_with_bounds_checks_gives_the_same_bits():
     program = (
-        "from tests.tables import regression; from xgb_numba import XGBRegressor;"
+        "from tests.generated import regression; from xgb_numba import XGBRegressor;"
         "X, y = regression(5000, 20, missing=0.1);"
         "result = XGBRegressor(n_estimators=9, max_depth=8).fit(X, y).predict(X).tobytes().hex()"
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xgboost
 
-from tests.tables import METHODS, regression
+from tests.generated import METHODS, regression
 from xgb_numba import XGBRegressor
 
 REGULARISERS = [

@@ -9,7 +9,7 @@ import pytest
 import xgboost
 from scipy import sparse
 
-from tests.tables import METHODS, forest, regression, same_trees
+from tests.generated import METHODS, forest, regression, same_trees
 from xgb_numba import XGBRegressor
 
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -91,7 +91,7 @@ def test_a_weight_is_a_number_of_repeats(method, objective):
     "params", [{}, {"objective": "reg:absoluteerror", "subsample": 0.7, "colsample_bynode": 0.7}]
 )
 def test_threads_do_not_change_a_bit(method, params, monkeypatch):
-    monkeypatch.setattr("xgb_numba.runtime.team._cores", 8)
+    monkeypatch.setattr("xgb_numba.jit.threads._cores", 8)
     X, y = regression(30_000, 12, missing=0.05)
     one, *others = (fit(X, y, method=method, n_estimators=4, n_jobs=n, **params) for n in (1, 2, 5))
     assert all(same_trees(one, other) for other in others)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from xgb_numba.runtime.files import write_atomically
+from xgb_numba.atomic_write import write_atomically
 
 # history[data name][metric name] has a score for each round: under `cv`, a (mean, std) pair.
 History = dict[str, dict[str, list[Any]]]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.data.layout import MAX_BIN
+from xgb_numba.binning.layout import MAX_BIN
 from xgb_numba.objectives.losses import LOSSES, loss_of
 from xgb_numba.objectives.metrics import metric_parameter
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from xgb_numba.booster.booster import Booster
-from xgb_numba.booster.dump import shown_numbers
-from xgb_numba.booster.files.thresholds import flip_points
+from xgb_numba.io.thresholds import flip_points
+from xgb_numba.model.dump import shown_numbers
 from xgb_numba.sklearn import XGBRegressor
 
 _ROWS, _FEATURES = 10_000, 40  # enough for threads, for sweeps and for sparse storage

@@ -1,1 +1,1 @@
-"""The fitted model: prediction, explanation and model files."""
+"""The `Booster`, through which every interface reaches a fitted model."""

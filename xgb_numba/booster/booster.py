@@ -11,20 +11,20 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from xgb_numba.booster import files
-from xgb_numba.booster.dump import dump_trees, read_fmap, trees_to_dataframe
-from xgb_numba.booster.explain import shap_model
-from xgb_numba.booster.files.pickles import pickled_state, unpickled_model
-from xgb_numba.booster.importance import feature_scores
+from xgb_numba import io
+from xgb_numba.atomic_write import write_atomically
 from xgb_numba.booster.inference import Inference, squeezed
-from xgb_numba.booster.model import Model
-from xgb_numba.data.dmatrix import DMatrix, labelled, renamed, type_names
+from xgb_numba.explain import shap_model
+from xgb_numba.io.pickles import pickled_state, unpickled_model
+from xgb_numba.model.dump import dump_trees, read_fmap, trees_to_dataframe
+from xgb_numba.model.importance import feature_scores
+from xgb_numba.model.model import Model
+from xgb_numba.model.nodes import Forest, Tree
 from xgb_numba.objectives.links import link_of
 from xgb_numba.objectives.losses import check_labels
-from xgb_numba.objectives.metrics import Truth, chosen_metrics, combine, native_metrics
+from xgb_numba.objectives.metrics import Targets, chosen_metrics, combine, native_metrics
 from xgb_numba.parameters import canonical, checked, resolve
-from xgb_numba.runtime.files import write_atomically
-from xgb_numba.tree.nodes import Forest, Tree
+from xgb_numba.tables.dmatrix import DMatrix, labelled, renamed, type_names
 
 Rounds = tuple[int, int] | None
 _BEST = ("best_iteration", "best_score")
@@ -163,18 +163,18 @@ class Booster:
         settings, inference = resolve(self.params), self.inference()
         metrics, text = chosen_metrics(settings, native_metrics(feval, output_margin)), ""
         for data, name in evals:
-            truth = Truth(
+            targets = Targets(
                 labelled(data).get_label().reshape(data.num_row(), -1), data.weights, data
             )
-            check_labels(settings["objective"], truth.labels.T, 0, name)
+            check_labels(settings["objective"], targets.labels.T, 0, name)
             if (
-                truth.labels.shape[1] not in (1, inference.model.n_outputs)
-                or not truth.total_weight
+                targets.labels.shape[1] not in (1, inference.model.n_outputs)
+                or not targets.total_weight
             ):
                 raise ValueError(f"{name} needs a label for each output, and a weight above 0.")
             margins = self.predict(data, output_margin=True, strict_shape=True)
             for metric in metrics:
-                for score in metric(truth, inference.to_prediction(margins), margins):
+                for score in metric(targets, inference.to_prediction(margins), margins):
                     text += f"\t{name}-{score.name}:{combine([score])}"
         return f"[{iteration}]{text}"
 
@@ -229,20 +229,20 @@ class Booster:
         return trees_to_dataframe(self.model, fmap=fmap)
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        files.save(self.model, fname)
+        io.save(self.model, fname)
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
         if raw_format not in ("ubj", "json"):
             raise ValueError(f"raw_format must be 'ubj' or 'json', not {raw_format!r}.")
-        return files.encode(self.model, raw_format)
+        return io.encode(self.model, raw_format)
 
     def load_model(self, fname: Any) -> None:
         if isinstance(fname, str | os.PathLike):
-            model = files.load(Path(fname))
+            model = io.load(Path(fname))
         elif isinstance(fname, Booster | Model):
             model = fname.model if isinstance(fname, Booster) else fname
         else:  # bytes, or a booster of XGBoost's own
-            model = files.decode(fname.save_raw() if hasattr(fname, "save_raw") else fname)
+            model = io.decode(fname.save_raw() if hasattr(fname, "save_raw") else fname)
         self._model = _with_params(model, self._early_params)
         self._new_rounds, self._inference = [], None
 

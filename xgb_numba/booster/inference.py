@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.explain import shap_interactions, shap_values
-from xgb_numba.booster.model import Model
-from xgb_numba.booster.predict import Predictor
-from xgb_numba.data.read import read_like
-from xgb_numba.data.table import Table
-from xgb_numba.data.targets import read_margins
+from xgb_numba.explain import shap_interactions, shap_values
+from xgb_numba.jit.threads import ThreadPool, thread_count
+from xgb_numba.model.model import Model
 from xgb_numba.objectives.links import link_of
-from xgb_numba.runtime.team import Team, thread_count
+from xgb_numba.predict.predictor import Predictor
+from xgb_numba.tables.read import read_like
+from xgb_numba.tables.table import Table
+from xgb_numba.tables.targets import read_margins
 
 
 class Inference:
@@ -50,22 +50,22 @@ class Inference:
             start = read_margins(base_margin, table.n_rows, len(intercept))
             by_output = np.empty((len(intercept), table.n_rows))
             by_output[:] = intercept[:, None] if start is None else start.T
-            with predictor.team_for(table, n_jobs) as team:
-                predictor.add(table, by_output, team)
+            with predictor.pool_for(table, n_jobs) as pool:
+                predictor.add(table, by_output, pool)
             margins = np.ascontiguousarray(by_output.T)
         return margins if as_margin else self.to_prediction(margins)
 
     def leaves(self, table: Table, n_jobs: int | None) -> np.ndarray:
         predictor = self.predictor(table.dtype)
-        with predictor.team_for(table, n_jobs) as team:
-            return predictor.leaves(table, self.model.n_outputs, team)
+        with predictor.pool_for(table, n_jobs) as pool:
+            return predictor.leaves(table, self.model.n_outputs, pool)
 
     def contributions(
         self, table: Table, base_margin: Any, n_jobs: int | None, interactions: bool = False
     ) -> np.ndarray:
         start = read_margins(base_margin, table.n_rows, self.model.n_outputs)
-        with Team(thread_count(n_jobs)) as team:
-            values = (shap_interactions if interactions else shap_values)(self.model, table, team)
+        with ThreadPool(thread_count(n_jobs)) as pool:
+            values = (shap_interactions if interactions else shap_values)(self.model, table, pool)
         if start is not None:
             bias = values[..., -1, -1] if interactions else values[..., -1]
             bias += start - self.model.intercept

@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any, Self
 
 from xgb_numba.booster.booster import Rounds
+from xgb_numba.boosting.source import Source
 from xgb_numba.dask.blocks import is_lazy
 from xgb_numba.dask.errors import Rescuer
 from xgb_numba.dask.lazy import lazily
-from xgb_numba.runtime.team import Team
+from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.sklearn import XGBRegressor
 from xgb_numba.training.inputs import Inputs
-from xgb_numba.training.loop import Recipe, all_callbacks
-from xgb_numba.training.source import Source
+from xgb_numba.training.loop import FitConfig, all_callbacks
 
 
 class DaskXGBRegressor(XGBRegressor):
@@ -43,23 +43,23 @@ class DaskXGBRegressor(XGBRegressor):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "client"}
 
-    def _recipe(self, xgb_model: Any, feature_weights: Any) -> Recipe:
-        recipe = super()._recipe(xgb_model, feature_weights)
-        callbacks = [Rescuer(), *all_callbacks(recipe.settings["callbacks"], False, None)]
-        return dataclasses.replace(recipe, settings={**recipe.settings, "callbacks": callbacks})
+    def _fit_config(self, xgb_model: Any, feature_weights: Any) -> FitConfig:
+        config = super()._fit_config(xgb_model, feature_weights)
+        callbacks = [Rescuer(), *all_callbacks(config.settings["callbacks"], False, None)]
+        return dataclasses.replace(config, settings={**config.settings, "callbacks": callbacks})
 
     def _with_source(
         self,
         training: Inputs,
         evaluations: list[Inputs],
-        recipe: Recipe,
-        boost: Callable[[Source, Team], None],
+        config: FitConfig,
+        boost: Callable[[Source, ThreadPool], None],
     ) -> None:
         from xgb_numba.dask.source import ClusterSource
 
-        rescuer = recipe.settings["callbacks"][0]
-        with rescuer.watching(), ClusterSource(self.client, training, evaluations, recipe) as rows:
-            boost(rows, rows.team)
+        rescuer = config.settings["callbacks"][0]
+        with rescuer.watching(), ClusterSource(self.client, training, evaluations, config) as rows:
+            boost(rows, rows.pool)
 
     def predict(
         self,

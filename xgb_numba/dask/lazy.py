@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.dask.blocks import blocks_of, is_array
-from xgb_numba.data.arrays import ArrayTable
-from xgb_numba.data.schema import Schema
+from xgb_numba.tables.arrays import ArrayTable
+from xgb_numba.tables.schema import Schema
 
 
 def lazily(

@@ -11,11 +11,11 @@ from xgb_numba.booster.booster import Booster, Rounds
 from xgb_numba.dask.blocks import check_lazy
 from xgb_numba.dask.errors import Rescuer
 from xgb_numba.dask.lazy import lazily
-from xgb_numba.data.dmatrix import DMatrix, QuantileDMatrix
-from xgb_numba.native import local_recipe
 from xgb_numba.parameters import checked
+from xgb_numba.tables.dmatrix import DMatrix, QuantileDMatrix
 from xgb_numba.training.inputs import Inputs
-from xgb_numba.training.loop import Fit, Recipe, all_callbacks, model_to_continue
+from xgb_numba.training.loop import Fit, FitConfig, all_callbacks, model_to_continue
+from xgb_numba.training.native import local_config
 
 
 class DaskDMatrix:
@@ -85,15 +85,15 @@ def train(
 
     watched, names = [data for data, _ in evals or ()], [name for _, name in evals or ()]
     _check_matrices(dtrain, watched, names)
-    recipe, rescuer = _recipe(params, dtrain, obj, custom_metric, xgb_model), Rescuer()
+    config, rescuer = _fit_config(params, dtrain, obj, custom_metric, xgb_model), Rescuer()
     hooks = all_callbacks(callbacks, bool(names) and verbose_eval, early_stopping_rounds, maximize)
     n_rounds, evaluations = checked("n_estimators", num_boost_round), [d.inputs for d in watched]
     client = dtrain.client if client is None else client
     with (
         rescuer.watching(),
-        ClusterSource(client, dtrain.inputs, evaluations, recipe, dtrain.feature_names) as source,
+        ClusterSource(client, dtrain.inputs, evaluations, config, dtrain.feature_names) as source,
     ):
-        booster, history = Fit(source, recipe, names, source.team).run(n_rounds, [rescuer, *hooks])
+        booster, history = Fit(source, config, names, source.pool).run(n_rounds, [rescuer, *hooks])
     return {"booster": booster, "history": history}
 
 
@@ -110,7 +110,9 @@ def _check_matrices(dtrain: DaskDMatrix, watched: list[DaskDMatrix], names: list
             raise ValueError("Each evaluation set must have the same feature_names as dtrain.")
 
 
-def _recipe(params: Any, dtrain: DaskDMatrix, obj: Any, metric: Any, xgb_model: Any) -> Recipe:
+def _fit_config(
+    params: Any, dtrain: DaskDMatrix, obj: Any, metric: Any, xgb_model: Any
+) -> FitConfig:
     stand_in = QuantileDMatrix(  # it carries dtrain's settings
         np.zeros((1, 1)),
         np.zeros(1),
@@ -118,8 +120,8 @@ def _recipe(params: Any, dtrain: DaskDMatrix, obj: Any, metric: Any, xgb_model: 
         missing=dtrain.missing,
     )
     stand_in.feature_weights = dtrain.feature_weights
-    recipe = local_recipe(params, stand_in, obj, metric, model_to_continue(xgb_model))
-    return dataclasses.replace(recipe, settings={**recipe.settings, **dtrain.types})
+    config = local_config(params, stand_in, obj, metric, model_to_continue(xgb_model))
+    return dataclasses.replace(config, settings={**config.settings, **dtrain.types})
 
 
 def _booster_of(model: Any) -> Booster:

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from xgb_numba.boosting.source import Part
+from xgb_numba.boosting.trainer import count_outputs
 from xgb_numba.dask.blocks import blocks_of
 from xgb_numba.dask.cluster import computed, new_name
 from xgb_numba.dask.packing import Packed, pack, unpack
-from xgb_numba.data.read import merge_schemas, read_like
-from xgb_numba.data.schema import MAX_ROWS, Schema
-from xgb_numba.data.targets import read_labels, read_margins, read_weights
-from xgb_numba.runtime.team import Team
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.model.nodes import Forest
+from xgb_numba.tables.read import merge_schemas, read_like
+from xgb_numba.tables.schema import MAX_ROWS, Schema
+from xgb_numba.tables.targets import read_labels, read_margins, read_weights
 from xgb_numba.training.inputs import Inputs, read_table
-from xgb_numba.training.loop import Recipe
-from xgb_numba.training.source import Part
-from xgb_numba.training.trainer import count_outputs
-from xgb_numba.tree.nodes import Forest
+from xgb_numba.training.loop import FitConfig
 
 _NAMES = ("X", "y", "sample_weight", "base_margin")
 _FAN_IN = 8
@@ -48,20 +48,21 @@ class Partition(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Reader:
-    recipe: Recipe
+    config: FitConfig
     schema: Schema | None = None
     is_training: bool = True
 
-    def describe(self, block: int, X: Any) -> tuple[Schema, float, int]:
+    def describe(self, block: int, X: Any) -> tuple[Schema, float | None, int]:
+        """The block's schema, the value of its absent entries if it is sparse, and its length."""
         with _naming_partition(block):
-            table = read_table(X, self.recipe, self.schema, allow_empty=True)
-        return table.schema, table.fill, table.n_rows
+            table = read_table(X, self.config, self.schema, allow_empty=True)
+        return table.schema, table.fill if table.is_sparse else None, table.n_rows
 
     def read(self, partition: Partition, X: Any, *blocks: list[Any]) -> Part:
         assert self.schema is not None
         with _naming_partition(partition.block):
             # Training rows are first read as they declare themselves, as on one machine.
-            own = read_table(X, self.recipe, None if self.is_training else self.schema, True)
+            own = read_table(X, self.config, None if self.is_training else self.schema, True)
             if own.n_rows != partition.n_rows:
                 raise ValueError(
                     f"X had {partition.n_rows:,} rows, but has {own.n_rows:,} when computed "
@@ -69,7 +70,7 @@ class Reader:
                 )
             cuts = partition.cuts
             labels = _joined(read_labels, cuts[0], blocks[0])
-            n_outputs = count_outputs(self.recipe.settings, labels.shape[1])
+            n_outputs = count_outputs(self.config.settings, labels.shape[1])
             weights = _joined(read_weights, cuts[1], blocks[1])
             margins = _joined(partial(read_margins, n_outputs=n_outputs), cuts[2], blocks[2])
             return Part(read_like(own, self.schema), labels, weights, margins, partition.first_row)
@@ -107,11 +108,11 @@ def _cuts(starts: np.ndarray, first_row: int, n_rows: int) -> list[Cut]:
     return [cut for cut in cuts if cut.start < cut.stop]
 
 
-def for_reading(recipe: Recipe) -> Recipe:
+def for_reading(config: FitConfig) -> FitConfig:
     """Without what reading has no use for, which may be large or refuse to be pickled."""
-    settings = {**recipe.settings, "callbacks": (), "eval_metric": ()}
-    earlier = recipe.earlier and dataclasses.replace(recipe.earlier, forest=Forest.from_rounds([]))
-    return Recipe({}, settings, recipe.missing, earlier)
+    settings = {**config.settings, "callbacks": (), "eval_metric": ()}
+    earlier = config.earlier and dataclasses.replace(config.earlier, forest=Forest.from_rounds([]))
+    return FitConfig({}, settings, config.missing, earlier)
 
 
 class Partitions:
@@ -121,7 +122,7 @@ class Partitions:
     """
 
     def __init__(
-        self, client: Any, inputs: Inputs, recipe: Recipe, schema: Schema | None = None
+        self, client: Any, inputs: Inputs, config: FitConfig, schema: Schema | None = None
     ) -> None:
         self.client, self.graph, self.keys = client, {}, []
         for name, collection in zip(_NAMES, inputs, strict=True):
@@ -129,12 +130,14 @@ class Partitions:
             graph, keys = ({}, []) if is_absent else blocks_of(collection, name)
             self.graph.update(graph)
             self.keys.append(keys)
-        reader = Reader(for_reading(recipe), schema, is_training=schema is None)
+        reader = Reader(for_reading(config), schema, is_training=schema is None)
         described, *lengths = self._survey(reader)
         self.schema = schema or merge_schemas(own for own, _, _ in described)
         self.reader = dataclasses.replace(reader, schema=self.schema)
-        self.fill = next((fill for _, fill, n_rows in described if n_rows), 0.0)
-        if len({fill == 0 for _, fill, n_rows in described if n_rows}) > 1:
+        fills = [fill for _, fill, n_rows in described if n_rows]
+        self.is_sparse = any(fill is not None for fill in fills)
+        self.fill = next((fill for fill in fills if fill is not None), 0.0)
+        if self.fill != 0 and None in fills:
             raise ValueError("X has both sparse and dense partitions.")
         self.members = _align([n_rows for _, _, n_rows in described], lengths)
         self.n_rows = sum(member.n_rows for member in self.members)
@@ -156,7 +159,7 @@ class Partitions:
         return [[next(results) for _ in keys] for keys in self.keys]
 
     def map(
-        self, function: Callable[[Part, Team], Any], members: Sequence[Partition]
+        self, function: Callable[[Part, ThreadPool], Any], members: Sequence[Partition]
     ) -> tuple[Graph, list[Any]]:
         """Tasks that each read a part, apply the function, and let the part go."""
         name, graph = new_name("part"), dict(self.graph)
@@ -171,7 +174,7 @@ class Partitions:
         return graph, [(name, member.block) for member in members]
 
     def reduce(
-        self, function: Callable[[Part, Team], Any], combine: Callable[[list[Any]], Any]
+        self, function: Callable[[Part, ThreadPool], Any], combine: Callable[[list[Any]], Any]
     ) -> Any:
         graph, keys = self.map(function, self.members)
         shared = _share(graph, combine)
@@ -215,7 +218,7 @@ def _describe(block: int, reader: bytes, X: Any) -> Any:
 def _apply(partition: Partition, job: bytes, *blocks: Any) -> Packed:
     reader, function = pickle.loads(job)
     # Dask gives each task one thread.
-    return pack(function(reader.read(partition, *blocks), Team(1)))
+    return pack(function(reader.read(partition, *blocks), ThreadPool(1)))
 
 
 def _combine(combine: bytes, results: list[Packed]) -> Packed:

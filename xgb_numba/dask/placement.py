@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from xgb_numba.boosting.shard import ShardPlan
 from xgb_numba.dask.cluster import computed, finish, live_workers, new_name
 from xgb_numba.dask.host import bin_part, checked_part
 from xgb_numba.dask.partitions import Partition, Partitions
 from xgb_numba.dask.relay import Contact, Host
-from xgb_numba.training.shard import Plan
 
 # For the training rows and then for each evaluation set, some of its partitions.
 Share = list[list[Partition]]
@@ -63,7 +63,7 @@ class Placer:
     def everything(self) -> Share:
         return [[] if rows is None else rows.members for rows in self.sets]
 
-    def place(self, plan: Plan, share: Share, beside: Sequence[Placed]) -> list[Placed]:
+    def place(self, plan: ShardPlan, share: Share, beside: Sequence[Placed]) -> list[Placed]:
         """New shards of those partitions, on the workers that have least to do."""
         placed: list[Placed] = []
         with ExitStack() as stack:
@@ -87,7 +87,7 @@ class Placer:
                 raise
         return placed
 
-    def _tasks(self, plan: Plan, index: int, members: list[Partition]) -> Any:
+    def _tasks(self, plan: ShardPlan, index: int, members: list[Partition]) -> Any:
         rows = self.sets[index]
         assert rows is not None
         prepare = partial(checked_part, plan, self.n_targets) if index else partial(bin_part, plan)

@@ -12,16 +12,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from xgb_numba.boosting.shard import Shard, ShardPlan
 from xgb_numba.dask.cluster import WorkerLeftError
 from xgb_numba.dask.errors import DataLostError
 from xgb_numba.dask.host import RemoteShard, Routes, run_once
 from xgb_numba.dask.placement import Placed, Placer, Share, release
 from xgb_numba.dask.relay import Call, Reply, exchange
-from xgb_numba.runtime.team import Team
-from xgb_numba.training.shard import Plan, Shard
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.model.nodes import Forest, Tree
 from xgb_numba.tree.grower import Grower
-from xgb_numba.tree.nodes import Forest, Tree
-from xgb_numba.tree.orders import Steps
+from xgb_numba.tree.messages import Steps
 
 T = TypeVar("T")
 
@@ -32,8 +32,8 @@ RESTART_SECONDS = 5.0  # to wait for a worker's replacement, before the others t
 class ClusterShards:
     build_threads = 1
 
-    def __init__(self, placer: Placer, plan: Plan, team: Team) -> None:
-        self.placer, self.client, self.plan, self.team = placer, placer.client, plan, team
+    def __init__(self, placer: Placer, plan: ShardPlan, pool: ThreadPool) -> None:
+        self.placer, self.client, self.plan, self.pool = placer, placer.client, plan, pool
         self.placed: list[Placed] = []
         self.n_trips = 0
         self._waiting: list[Call] = []  # for the next round trip
@@ -57,24 +57,24 @@ class ClusterShards:
     def attach(self, grower: Grower) -> None:
         self.grower = grower
         self._start, self._search, self._finish = (
-            run_once(Steps(steps), grower.orders, self.team)
+            run_once(Steps(steps), grower.messages, self.pool)
             for steps in (grower.start, grower.search(), grower.finish)
         )
-        self.tell(RemoteShard.make_room, grower.room)
+        self.tell(RemoteShard.allocate, grower.buffer_sizes)
 
     def grow(self) -> None:
-        grower, orders = self.grower, self.grower.orders
-        n_words = grower.growth.arrangement.n_cells * grower.room.lanes
-        slots = orders.histograms.reshape(-1, orders.slot_words)
+        grower, messages = self.grower, self.grower.messages
+        n_words = grower.growth.arrangement.n_cells * grower.buffer_sizes.lanes
+        slots = messages.histograms.reshape(-1, messages.slot_words)
         self._start()
         self._n_sent_words = 0
-        while orders.n_pairs:
-            builds = orders.builds[: orders.n_builds]
+        while messages.n_pairs:
+            builds = messages.builds[: messages.n_builds]
             arguments = self._routes(), builds["node"].tolist(), n_words
             [built] = self._round_trip((RemoteShard.build, arguments))
             slots[builds["slot"], :n_words] = built[:, :n_words]
             tallies = built[:, n_words:].ravel()
-            orders.tallies[: len(tallies)] = tallies
+            messages.tallies[: len(tallies)] = tallies
             self._search()
         self._finish()
         self._waiting.append((RemoteShard.add_leaves, (self._routes(),)))
@@ -84,12 +84,12 @@ class ClusterShards:
 
     def _routes(self) -> Routes:
         """Sets are only ever added to during a tree, so each word is sent once."""
-        orders, first = self.grower.orders, self._n_sent_words
-        routes = orders.routes[: orders.n_routes]
-        if len(orders.sets):
+        messages, first = self.grower.messages, self._n_sent_words
+        routes = messages.routes[: messages.n_routes]
+        if len(messages.sets):
             ends = np.where(routes["set_words"] > 0, routes["set_start"] + routes["set_words"], 0)
             self._n_sent_words = int(ends.max(initial=first, where=routes["feature"] >= 0))
-        return Routes(routes.tobytes(), first, orders.sets[first : self._n_sent_words].tobytes())
+        return Routes(routes.tobytes(), first, messages.sets[first : self._n_sent_words].tobytes())
 
     def _round_trip(self, last: Call) -> list[Any]:
         calls, self._waiting = [*self._waiting, last], []
@@ -112,7 +112,7 @@ class ClusterShards:
         for method, args in calls:
             if method is Shard.add_to_evaluations:  # the end of a round
                 self._rounds.append(args[0])
-                self._done = [call for call in self._done if call[0] is RemoteShard.make_room][-1:]
+                self._done = [call for call in self._done if call[0] is RemoteShard.allocate][-1:]
             elif method is not Shard.evaluate:
                 self._done.append((method, args))
 

@@ -4,16 +4,16 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
+from xgb_numba.boosting.shard import ShardPlan
+from xgb_numba.boosting.source import Part
 from xgb_numba.dask.cluster import find_client
 from xgb_numba.dask.partitions import Partitions
 from xgb_numba.dask.placement import Placer
 from xgb_numba.dask.shards import ClusterShards
-from xgb_numba.data.dmatrix import renamed
-from xgb_numba.runtime.team import Team
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.tables.dmatrix import renamed
 from xgb_numba.training.inputs import Inputs
-from xgb_numba.training.loop import Recipe
-from xgb_numba.training.shard import Plan
-from xgb_numba.training.source import Part
+from xgb_numba.training.loop import FitConfig
 
 T = TypeVar("T")
 
@@ -29,31 +29,35 @@ class ClusterSource:
         client: Any,
         training: Inputs,
         evaluations: Sequence[Inputs],
-        recipe: Recipe,
+        config: FitConfig,
         feature_names: Any = None,
     ) -> None:
-        _refuse_local_settings(recipe)
+        _refuse_local_settings(config)
         client = find_client(client)
-        self.rows = rows = Partitions(client, training, recipe)
+        self.rows = rows = Partitions(client, training, config)
         self.schema = rows.schema if feature_names is None else renamed(rows.schema, feature_names)
-        self.n_rows, self.fill = rows.n_rows, rows.fill
+        self.n_rows, self.is_sparse, self.fill = rows.n_rows, rows.is_sparse, rows.fill
         self.cache: dict[Any, Any] = {}
-        self.team = Team(1)  # the driver's, for the search; it may share its cores with workers
+        self.pool = ThreadPool(
+            1
+        )  # the driver's, for the search; it may share its cores with workers
         watched = [
             None
             if all(map(operator.is_, inputs, training))
-            else Partitions(client, inputs, recipe, rows.schema)
+            else Partitions(client, inputs, config, rows.schema)
             for inputs in evaluations
         ]
         n_targets = training.y.shape[1] if training.y.ndim == 2 else 1
-        self._placer = Placer([rows, *watched], n_targets, recipe.settings["n_jobs"])
+        self._placer = Placer([rows, *watched], n_targets, config.settings["n_jobs"])
         self._shards: ClusterShards | None = None
 
-    def reduce(self, function: Callable[[Part, Team], T], combine: Callable[[list[T]], T]) -> T:
+    def reduce(
+        self, function: Callable[[Part, ThreadPool], T], combine: Callable[[list[T]], T]
+    ) -> T:
         return self.rows.reduce(function, combine)
 
-    def open(self, plan: Plan) -> ClusterShards:
-        self._shards = ClusterShards(self._placer, plan, self.team)
+    def open(self, plan: ShardPlan) -> ClusterShards:
+        self._shards = ClusterShards(self._placer, plan, self.pool)
         self._shards.open()
         return self._shards
 
@@ -65,10 +69,10 @@ class ClusterSource:
             self._shards.close()
 
 
-def _refuse_local_settings(recipe: Recipe) -> None:
-    if recipe.settings["tree_method"] == "exact":
+def _refuse_local_settings(config: FitConfig) -> None:
+    if config.settings["tree_method"] == "exact":
         raise ValueError("tree_method='exact' cannot run on Dask. Use 'hist' or 'approx'.")
-    if recipe.settings["validation_fraction"] is not None:
+    if config.settings["validation_fraction"] is not None:
         raise ValueError(
             "validation_fraction cannot be used on Dask. Split the rows, for example with "
             "random_split, and pass eval_set."

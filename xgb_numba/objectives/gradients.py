@@ -7,12 +7,12 @@ or a slope) and the round's scale, which a few losses derive from the residuals.
 import math
 from collections.abc import Callable
 
+from xgb_numba.jit.buffers import Floats
+from xgb_numba.jit.decorators import inline, reordering_sums, task
+from xgb_numba.jit.intrinsics import bits_of, select, shift_right
+from xgb_numba.jit.maths import MANTISSA_BITS, exp, log
+from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.objectives.links import EPS
-from xgb_numba.runtime.buffers import Floats
-from xgb_numba.runtime.compile import inline, reordering_sums, task
-from xgb_numba.runtime.intrinsics import bits_of, select, shift_right
-from xgb_numba.runtime.maths import MANTISSA_BITS, exp, log
-from xgb_numba.runtime.structs import Const, Struct
 
 BLOCK_ROWS = 2048  # fixed, so that float sums do not depend on the number of threads
 TOTALS = 8  # a cache line of sums for each block, in the order of `tree.sums.Totals`

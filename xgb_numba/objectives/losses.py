@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from xgb_numba.jit.decorators import task
 from xgb_numba.objectives import gradients
 from xgb_numba.objectives.gradients import gradient_task
-from xgb_numba.runtime.compile import task
 
 
 class LabelRange(NamedTuple):

@@ -14,7 +14,7 @@ from xgb_numba.objectives.losses import loss_of
 
 
 @dataclass(eq=False)
-class Truth:
+class Targets:
     """What predictions are scored against."""
 
     labels: np.ndarray  # (rows, targets)
@@ -42,7 +42,7 @@ class Score(NamedTuple):
 
 
 # Takes the truth, then the predictions and the margins as (rows, outputs).
-Metric = Callable[[Truth, np.ndarray, np.ndarray], list[Score]]
+Metric = Callable[[Targets, np.ndarray, np.ndarray], list[Score]]
 
 
 def combine(shares: list[Score]) -> float:
@@ -53,43 +53,43 @@ def combine(shares: list[Score]) -> float:
     return math.sqrt(mean) if shares[0].is_rooted else mean
 
 
-def _pinball(truth: Truth, p: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    shortfall = truth.labels - p
+def _pinball(targets: Targets, p: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    shortfall = targets.labels - p
     return np.maximum(levels * shortfall, (levels - 1) * shortfall)
 
 
-def _expectile(truth: Truth, p: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    return _pinball(truth, p, levels) * np.abs(truth.labels - p)
+def _expectile(targets: Targets, p: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return _pinball(targets, p, levels) * np.abs(targets.labels - p)
 
 
-def _pseudo_huber(truth: Truth, p: np.ndarray, slope: float) -> np.ndarray:
-    squares = np.square(truth.labels - p)
+def _pseudo_huber(targets: Targets, p: np.ndarray, slope: float) -> np.ndarray:
+    squares = np.square(targets.labels - p)
     return squares / (np.sqrt(1 + squares / slope**2) + 1)  # which cancels no digits
 
 
-def _log_loss(truth: Truth, p: np.ndarray, _: None) -> np.ndarray:
-    y = truth.labels
+def _log_loss(targets: Targets, p: np.ndarray, _: None) -> np.ndarray:
+    y = targets.labels
     return -y * np.log(np.maximum(p, 1e-16)) - (1 - y) * np.log(np.maximum(1 - p, 1e-16))
 
 
-def _poisson(truth: Truth, p: np.ndarray, _: None) -> np.ndarray:
+def _poisson(targets: Targets, p: np.ndarray, _: None) -> np.ndarray:
     p = np.maximum(p, 1e-16)
-    return truth.log_factorials + p - truth.labels * np.log(p)
+    return targets.log_factorials + p - targets.labels * np.log(p)
 
 
-def _gamma_deviance(truth: Truth, p: np.ndarray, _: None) -> np.ndarray:
-    ratio = (truth.labels + EPS) / (p + EPS)
+def _gamma_deviance(targets: Targets, p: np.ndarray, _: None) -> np.ndarray:
+    ratio = (targets.labels + EPS) / (p + EPS)
     return 2 * (ratio - np.log(ratio) - 1)
 
 
-def _tweedie(truth: Truth, p: np.ndarray, power: float) -> np.ndarray:
+def _tweedie(targets: Targets, p: np.ndarray, power: float) -> np.ndarray:
     if power == 1:  # the limit, less a term that is infinite but does not depend on p
-        return p - truth.labels * np.log(p)
-    return p ** (1 - power) * (p / (2 - power) - truth.labels / (1 - power))
+        return p - targets.labels * np.log(p)
+    return p ** (1 - power) * (p / (2 - power) - targets.labels / (1 - power))
 
 
 class _Formula(NamedTuple):
-    per_row: Callable[[Truth, np.ndarray, Any], np.ndarray]
+    per_row: Callable[[Targets, np.ndarray, Any], np.ndarray]
     parameter: str | None = None
     is_rooted: bool = False
 
@@ -154,24 +154,24 @@ def _built_in_metric(name: str, settings: Mapping[str, Any]) -> Metric:
 
 
 def _score(
-    name: str, base: str, value: Any, truth: Truth, p: np.ndarray, _: np.ndarray
+    name: str, base: str, value: Any, targets: Targets, p: np.ndarray, _: np.ndarray
 ) -> list[Score]:
     formula = _FORMULAS[base]
     with np.errstate(all="ignore"):
-        losses = formula.per_row(truth, p, value)
-        if truth.weights is not None:
-            weights = truth.weights[:, None]
+        losses = formula.per_row(targets, p, value)
+        if targets.weights is not None:
+            weights = targets.weights[:, None]
             losses = np.where(weights > 0, losses * weights, 0)
-    mean = float(np.add.reduce(losses, None)) / losses.shape[1] / truth.total_weight
-    return [Score(name, mean, truth.total_weight, formula.is_rooted)]
+    mean = float(np.add.reduce(losses, None)) / losses.shape[1] / targets.total_weight
+    return [Score(name, mean, targets.total_weight, formula.is_rooted)]
 
 
-def _score_function(function: Any, truth: Truth, p: np.ndarray, _: np.ndarray) -> list[Score]:
+def _score_function(function: Any, targets: Targets, p: np.ndarray, _: np.ndarray) -> list[Score]:
     """For `function(y_true, y_pred)`, which gets `sample_weight=` if the rows have weights."""
-    weights = {} if truth.weights is None else {"sample_weight": truth.weights.copy()}
-    value = float(function(lent(truth.labels), lent(p), **weights))
+    weights = {} if targets.weights is None else {"sample_weight": targets.weights.copy()}
+    value = float(function(copy_for_user(targets.labels), copy_for_user(p), **weights))
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-    return [Score(name, value, truth.total_weight)]
+    return [Score(name, value, targets.total_weight)]
 
 
 def native_metrics(function: Any, wants_margins: bool) -> list[Metric]:
@@ -180,15 +180,15 @@ def native_metrics(function: Any, wants_margins: bool) -> list[Metric]:
 
 
 def _score_native(
-    function: Any, wants_margins: bool, truth: Truth, p: np.ndarray, margins: np.ndarray
+    function: Any, wants_margins: bool, targets: Targets, p: np.ndarray, margins: np.ndarray
 ) -> list[Score]:
-    results = function(lent(margins if wants_margins else p), truth.origin)
+    results = function(copy_for_user(margins if wants_margins else p), targets.origin)
     pairs = results if isinstance(results, list) else [results]
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise ValueError(f"custom_metric must return a (name, score) pair, not {results!r}.")
-    return [Score(name, float(value), truth.total_weight) for name, value in pairs]
+    return [Score(name, float(value), targets.total_weight) for name, value in pairs]
 
 
-def lent(values: np.ndarray) -> np.ndarray:
+def copy_for_user(values: np.ndarray) -> np.ndarray:
     """A (rows, outputs) array as the user's functions get it: a copy, and flat for one output."""
     return np.array(values[:, 0] if values.shape[1] == 1 else values, order="C")

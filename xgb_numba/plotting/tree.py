@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.dump import read_fmap
-from xgb_numba.booster.files.thresholds import flip_points
-from xgb_numba.data.display import show_category, show_time
-from xgb_numba.data.schema import Schema
+from xgb_numba.io.thresholds import flip_points
+from xgb_numba.model.dump import read_fmap
+from xgb_numba.model.nodes import LEAF, Tree, unpack_set
 from xgb_numba.plotting.inputs import booster_of, pyplot
-from xgb_numba.tree.nodes import LEAF, Tree, unpack_set
+from xgb_numba.tables.display import show_category, show_time
+from xgb_numba.tables.schema import Schema
 
 MAX_LEAVES = 512
 _MAX_LEAVES_ACROSS = 16  # with more, a tree is too wide to read from the top down

@@ -1,1 +1,1 @@
-"""Parameters and the boosting loop."""
+"""The loop over rounds, with its callbacks, and XGBoost's `train` and `cv`."""

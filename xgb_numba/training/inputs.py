@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.data.read import read_like, read_training
-from xgb_numba.data.schema import Schema
-from xgb_numba.data.table import Table
+from xgb_numba.boosting.local import read_part
+from xgb_numba.boosting.source import Part
 from xgb_numba.objectives.losses import check_labels
-from xgb_numba.training.local import read_part
-from xgb_numba.training.loop import Recipe
-from xgb_numba.training.source import Part
+from xgb_numba.tables.read import read_like, read_training
+from xgb_numba.tables.schema import Schema
+from xgb_numba.tables.table import Table
+from xgb_numba.training.loop import FitConfig
 
 
 class Inputs(NamedTuple):
@@ -36,31 +36,31 @@ def evaluation_inputs(eval_set: Any, weights: Any, margins: Any) -> list[Inputs]
 
 
 def read_table(
-    X: Any, recipe: Recipe, schema: Schema | None = None, allow_empty: bool = False
+    X: Any, config: FitConfig, schema: Schema | None = None, allow_empty: bool = False
 ) -> Table:
     """Under the given schema, or that of the model to continue, or else its own."""
-    earlier, settings = recipe.earlier, recipe.settings
+    earlier, settings = config.earlier, config.settings
     if earlier is not None:
         table = read_like(
-            X, earlier.schema, missing=recipe.missing, absent_is_missing=earlier.absent_is_missing
+            X, earlier.schema, missing=config.missing, absent_is_missing=earlier.absent_is_missing
         )
     elif schema is not None:
-        table = read_like(X, schema, missing=recipe.missing)
+        table = read_like(X, schema, missing=config.missing)
     else:
         table = X
     options = {name: settings[name] for name in ("feature_types", "enable_categorical")}
-    return read_training(table, missing=recipe.missing, allow_empty=allow_empty, **options)
+    return read_training(table, missing=config.missing, allow_empty=allow_empty, **options)
 
 
 def read_parts(
-    training: Inputs, evaluations: Sequence[Inputs], recipe: Recipe
+    training: Inputs, evaluations: Sequence[Inputs], config: FitConfig
 ) -> tuple[Part, list[Part]]:
     """The rows to fit, and the evaluation sets. Rows held out are the last of those."""
-    settings, table = recipe.settings, read_table(training.X, recipe)
+    settings, table = config.settings, read_table(training.X, config)
     part, watched = read_part(table, *training[1:], settings), []
     for index, (X, y, weights, margin) in enumerate(evaluations):
         try:
-            own_table = table if X is training.X else read_table(X, recipe, table.schema)
+            own_table = table if X is training.X else read_table(X, config, table.schema)
             watched.append(read_part(own_table, y, weights, margin, settings))
         except ValueError as error:
             raise ValueError(f"In eval_set[{index}]: {error}") from None

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.booster.booster import Booster, without_best
-from xgb_numba.booster.model import Model
+from xgb_numba.boosting.shard import Gradients
+from xgb_numba.boosting.source import Source
+from xgb_numba.boosting.trainer import Trainer
 from xgb_numba.callback import EarlyStopping, EvaluationMonitor, History, TrainingCallback
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.model.model import Model
 from xgb_numba.objectives.metrics import Metric, chosen_metrics
 from xgb_numba.parameters import checked
-from xgb_numba.runtime.team import Team
 from xgb_numba.training.progress import rounds_with_progress
-from xgb_numba.training.shard import Gradients
-from xgb_numba.training.source import Source
-from xgb_numba.training.trainer import Trainer
 
 Scores = dict[str, dict[str, Any]]  # by evaluation set, then by metric
 _HOOKS = ("before_training", "before_iteration", "after_iteration", "after_training")
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class FitConfig:
     """All that a fit is given beside its rows."""
 
     params: dict[str, Any]  # as the user set them
@@ -48,14 +48,16 @@ def model_to_continue(xgb_model: Any) -> Model | None:
 class Fit:
     """A booster in training."""
 
-    def __init__(self, source: Source, recipe: Recipe, names: Sequence[str], team: Team) -> None:
+    def __init__(
+        self, source: Source, config: FitConfig, names: Sequence[str], pool: ThreadPool
+    ) -> None:
         """`names` are those of the source's evaluation sets."""
-        settings, earlier = recipe.settings, recipe.earlier
-        if recipe.own_gradients is not None and settings["base_score"] is None:
+        settings, earlier = config.settings, config.earlier
+        if config.own_gradients is not None and settings["base_score"] is None:
             settings = {**settings, "base_score": np.array([0.5])}
         self.names = names
         self.trainer = Trainer(
-            source, settings, team, recipe.metrics(), recipe.own_gradients, earlier
+            source, settings, pool, config.metrics(), config.own_gradients, earlier
         )
         if settings["num_target"] not in (None, n_outputs := self.trainer.n_outputs):
             raise ValueError(f"num_target is {settings['num_target']}, for {n_outputs} outputs.")
@@ -63,10 +65,12 @@ class Fit:
             forest=self.trainer.plan.forest,
             schema=source.schema,
             intercept=self.trainer.plan.intercept,
-            params={**recipe.params, "objective": settings["objective"]},
-            missing=recipe.missing,
+            params={**config.params, "objective": settings["objective"]},
+            missing=config.missing,
             absent_is_missing=earlier is not None and earlier.absent_is_missing,
             attributes={} if earlier is None else earlier.attributes,
+            fitted_on_sparse=source.is_sparse and source.fill == 0,
+            fitted_with_missing=any(column.has_missing for column in self.trainer.layout.columns),
         )
         self.booster = Booster(model_file=model)
         self.booster.is_training = True

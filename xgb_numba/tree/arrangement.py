@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from xgb_numba.data.layout import EXTRA_CELLS, NARROW, SPARSE, WIDE, Layout
-from xgb_numba.runtime.buffers import Bytes, Ints, Records
-from xgb_numba.runtime.compile import inline, kernel
-from xgb_numba.runtime.structs import Struct
+from xgb_numba.binning.layout import EXTRA_CELLS, NARROW, SPARSE, WIDE, Layout
+from xgb_numba.jit.buffers import Bytes, Ints, Records
+from xgb_numba.jit.decorators import inline, kernel
+from xgb_numba.jit.structs import Struct
 
 # Channels lie a fixed distance apart, which the histogram loop folds into its addresses.
 # It is not a power of two, so that their first bins do not compete for one set of the L1 cache.

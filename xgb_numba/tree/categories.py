@@ -7,12 +7,12 @@ order is tried that the node had little part in choosing: the root's.
 
 from typing import Any
 
-from xgb_numba.runtime.buffers import Ints
-from xgb_numba.runtime.compile import helper, inline, reordering_sums, task
-from xgb_numba.runtime.intrinsics import atomic_add, select
-from xgb_numba.runtime.keys import ordered_bits
-from xgb_numba.runtime.maths import sort
-from xgb_numba.runtime.structs import Struct
+from xgb_numba.jit.buffers import Ints
+from xgb_numba.jit.decorators import helper, inline, reordering_sums, task
+from xgb_numba.jit.intrinsics import atomic_add, select
+from xgb_numba.jit.keys import ordered_bits
+from xgb_numba.jit.maths import sort
+from xgb_numba.jit.structs import Struct
 from xgb_numba.tree.numeric import band_of, cells_of, prefix_sums
 from xgb_numba.tree.search import Search, candidate_of, offer_prefixes, open_block
 from xgb_numba.tree.state import NONE, best_candidate, may_use
@@ -206,8 +206,8 @@ def write_sets(job: CategorySearch, pair: int, thread: int) -> None:
             continue
         split.set_words = (growth.features[split.feature].n_bins + 63) // 64
         split.set_start = atomic_add(growth.counters, 0, split.set_words)
-        if split.set_start + split.set_words > len(growth.orders.sets):
+        if split.set_start + split.set_words > len(growth.messages.sets):
             growth.is_full = True
         else:
-            words = growth.orders.sets[split.set_start : split.set_start + split.set_words]
+            words = growth.messages.sets[split.set_start : split.set_start + split.set_words]
             _write_set(job, growth.nodes[growth.pairs[seat]], split, words)

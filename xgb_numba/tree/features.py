@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from xgb_numba.runtime.buffers import Bytes, Floats, Ints
-from xgb_numba.runtime.compile import helper, kernel, task
-from xgb_numba.runtime.intrinsics import copy
-from xgb_numba.runtime.keys import ordered_bits
-from xgb_numba.runtime.maths import scramble, sort, uniform
-from xgb_numba.runtime.structs import Struct
+from xgb_numba.jit.buffers import Bytes, Floats, Ints
+from xgb_numba.jit.decorators import helper, kernel, task
+from xgb_numba.jit.intrinsics import copy
+from xgb_numba.jit.keys import ordered_bits
+from xgb_numba.jit.maths import scramble, sort, uniform
+from xgb_numba.jit.structs import Struct
 from xgb_numba.tree.state import NONE, Growth
 
 _FEATURE = (1 << 24) - 1  # a sort key's low bits

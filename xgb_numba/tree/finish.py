@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.data.cuts import threshold_between
-from xgb_numba.runtime.compile import helper, task
-from xgb_numba.runtime.intrinsics import copy
+from xgb_numba.binning.cuts import threshold_between
+from xgb_numba.jit.decorators import helper, task
+from xgb_numba.jit.intrinsics import copy
+from xgb_numba.model.nodes import LEAF
 from xgb_numba.tree.growth import order_route, values_beside
-from xgb_numba.tree.nodes import LEAF
 from xgb_numba.tree.state import NONE, Growth
 
 
@@ -34,7 +34,7 @@ def _write_test(growth: Growth, split: Any, out: Any) -> None:
         out.set_start, out.set_words = growth.n_tree_words, split.set_words
         copy(
             growth.tree_sets[out.set_start :],
-            growth.orders.sets[split.set_start :],
+            growth.messages.sets[split.set_start :],
             split.set_words,
         )
         growth.n_tree_words += split.set_words
@@ -50,7 +50,7 @@ def _write_test(growth: Growth, split: Any, out: Any) -> None:
 
 @task
 def finish_tree(growth: Growth, _: int, thread: int) -> None:
-    growth.orders.n_routes, growth.n_tree_words = 0, 0
+    growth.messages.n_routes, growth.n_tree_words = 0, 0
     if growth.is_full:
         return
     _prune_and_number(growth)

@@ -6,10 +6,10 @@ twice that, and a split's gain is its children's scores less its own, as in XGBo
 
 import math
 
-from xgb_numba.runtime.compile import inline
-from xgb_numba.runtime.intrinsics import select
-from xgb_numba.runtime.maths import clamp
-from xgb_numba.runtime.structs import Struct
+from xgb_numba.jit.decorators import inline
+from xgb_numba.jit.intrinsics import select
+from xgb_numba.jit.maths import clamp
+from xgb_numba.jit.structs import Struct
 
 
 class Penalties(Struct):

@@ -1,4 +1,4 @@
-"""Puts the grower's state and steps together. It reaches rows only through `Orders`.
+"""Puts the grower's state and steps together. It reaches rows only through `Messages`.
 
 start_tree
 repeat:  [shards: apply splits, build histograms]  ->  search  ->  choose_splits
@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.data.layout import EXTRA_CELLS, PRESORTED, SPARSE, Layout
+from xgb_numba.binning.layout import EXTRA_CELLS, PRESORTED, SPARSE, Layout
+from xgb_numba.model.nodes import NODE, Tree
 from xgb_numba.tree.arrangement import arrange
 from xgb_numba.tree.categories import CategorySearch, search_categories, write_sets
 from xgb_numba.tree.features import NodeFeatures, allow_features
 from xgb_numba.tree.finish import finish_tree
 from xgb_numba.tree.gain import Penalties
 from xgb_numba.tree.growth import choose_splits, read_tallies, start_tree
-from xgb_numba.tree.nodes import NODE, Tree
+from xgb_numba.tree.messages import PER_PAIR, Step
 from xgb_numba.tree.numeric import search_numeric
-from xgb_numba.tree.orders import PER_PAIR, Step
 from xgb_numba.tree.presorted import RUN_ROWS, SCAN_WORDS, SortedSearch, search_presorted
 from xgb_numba.tree.rows import Rows
-from xgb_numba.tree.rules import Room, Rules
+from xgb_numba.tree.rules import BufferSizes, TreeRules
 from xgb_numba.tree.search import Search
 from xgb_numba.tree.state import GROWING, SPLIT, Growth
 from xgb_numba.tree.sums import Encoding, Units
@@ -37,13 +37,20 @@ _ROWS_PER_SHARED_CELL = 8  # a part's histogram must be cleared and added, so it
 
 
 class Grower:
-    def __init__(self, layout: Layout, rules: Rules, room: Room, threads: int) -> None:
-        self.layout, self.rules, self.room, self.threads = layout, rules, room, threads
+    def __init__(
+        self, layout: Layout, rules: TreeRules, buffer_sizes: BufferSizes, threads: int
+    ) -> None:
+        self.layout, self.rules, self.buffer_sizes, self.threads = (
+            layout,
+            rules,
+            buffer_sizes,
+            threads,
+        )
         kinds = _features_by_search(layout.features)
         cuts = {
             kind: _divide(layout.features, own, threads) for kind, own in kinds.items() if len(own)
         }
-        self.orders = room.make_orders()
+        self.messages = buffer_sizes.make_messages()
         self.growth = self._make_growth(sum(len(cut["block_starts"]) - 1 for cut in cuts.values()))
         limited = rules.reg_alpha or rules.max_delta_step or rules.monotone.any()
         self._searches: dict[str, Search] = {}
@@ -54,7 +61,7 @@ class Grower:
                 first_block=sum(map(_n_blocks, self._searches.values())),
                 ceilings=np.empty(threads * most_bands),
                 most_bands=most_bands,
-                lanes=room.lanes,
+                lanes=buffer_sizes.lanes,
                 is_free=not limited and rules.min_child_samples == 1,
                 **cut,
             )
@@ -90,12 +97,12 @@ class Grower:
         return Tree(nodes, sets[: growth.n_tree_words].copy() if len(sets) else sets)
 
     def _make_growth(self, n_blocks: int) -> Growth:
-        layout, rules, room = self.layout, self.rules, self.room
-        n_features, n_seats = len(layout.features), 2 * room.max_pairs
+        layout, rules, buffer_sizes = self.layout, self.rules, self.buffer_sizes
+        n_features, n_seats = len(layout.features), 2 * buffer_sizes.max_pairs
         by_node = (
             min(rules.colsample_bylevel, rules.colsample_bynode) < 1 or rules.groups is not None
         )
-        cells_per_row = room.slot_words // room.lanes / n_features
+        cells_per_row = buffer_sizes.slot_words // buffer_sizes.lanes / n_features
         return Growth(
             features=layout.features,
             lows=layout.lows,
@@ -112,24 +119,26 @@ class Grower:
                 min_child_samples=rules.min_child_samples if rules.min_child_samples > 1 else 0,
                 max_delta_step=rules.max_delta_step or math.inf,
             ),
-            orders=self.orders,
+            messages=self.messages,
             max_depth=rules.max_depth,
             max_leaves=rules.max_leaves,
             best_first=rules.best_first,
             is_exact=rules.is_exact,
             n_rows=layout.n_rows,
-            min_shared_rows=int(_ROWS_PER_SHARED_CELL * cells_per_row * (room.max_parts - 1)),
-            nodes=np.zeros(room.max_nodes, GROWING),
-            splits=np.zeros(room.max_nodes, SPLIT),
-            queue=np.zeros(room.max_nodes, np.int64),
-            free_slots=np.zeros(room.n_slots, np.int64),
-            n_spare_slots=room.n_spare_slots,
+            min_shared_rows=int(
+                _ROWS_PER_SHARED_CELL * cells_per_row * (buffer_sizes.max_parts - 1)
+            ),
+            nodes=np.zeros(buffer_sizes.max_nodes, GROWING),
+            splits=np.zeros(buffer_sizes.max_nodes, SPLIT),
+            queue=np.zeros(buffer_sizes.max_nodes, np.int64),
+            free_slots=np.zeros(buffer_sizes.n_slots, np.int64),
+            n_spare_slots=buffer_sizes.n_spare_slots,
             pairs=np.zeros(n_seats, np.int64),
             candidates=np.zeros(n_seats * n_blocks, SPLIT),
             n_blocks=n_blocks,
             allowed=np.zeros(n_seats * n_features if by_node else 0, np.uint8),
-            tree_nodes=np.zeros(room.max_nodes, NODE),
-            tree_sets=np.zeros(room.set_words, np.int64),
+            tree_nodes=np.zeros(buffer_sizes.max_nodes, NODE),
+            tree_sets=np.zeros(buffer_sizes.set_words, np.int64),
             counters=np.zeros(1, np.int64),
         )
 

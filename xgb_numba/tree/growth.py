@@ -6,13 +6,13 @@ room, so that only its smaller child need be built. If not, both are: the tree i
 
 from typing import Any
 
-from xgb_numba.data.cuts import threshold_between
-from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import bits_of
-from xgb_numba.runtime.maths import scramble
+from xgb_numba.binning.cuts import threshold_between
+from xgb_numba.jit.decorators import helper, inline, task
+from xgb_numba.jit.intrinsics import bits_of
+from xgb_numba.jit.maths import scramble
+from xgb_numba.model.nodes import LEAF
 from xgb_numba.tree.gain import leaf_weight, score
-from xgb_numba.tree.nodes import LEAF
-from xgb_numba.tree.orders import FIRST, SECOND, SQUARES, TALLY_WORDS, WEIGHT
+from xgb_numba.tree.messages import FIRST, SECOND, SQUARES, TALLY_WORDS, WEIGHT
 from xgb_numba.tree.search import POSITION
 from xgb_numba.tree.state import NONE, Growth, best_candidate
 from xgb_numba.tree.sums import count_of, decode
@@ -43,19 +43,19 @@ def _size(growth: Growth, node: Any) -> float:
 
 @helper
 def _order_build(growth: Growth, index: int, size: float) -> None:
-    orders, node = growth.orders, growth.nodes[index]
+    messages, node = growth.messages, growth.nodes[index]
     growth.n_free -= 1
-    node.slot, node.build = growth.free_slots[growth.n_free], orders.n_builds
-    build = orders.builds[node.build]
+    node.slot, node.build = growth.free_slots[growth.n_free], messages.n_builds
+    build = messages.builds[node.build]
     build.node, build.slot, build.n_parts, build.spare = index, node.slot, 1, 0
     if node.build > 0:
-        before = orders.builds[node.build - 1]
+        before = messages.builds[node.build - 1]
         build.spare = before.spare + before.n_parts - 1
     if (size >= growth.min_shared_rows) & (build.spare < growth.n_spare_slots):
-        build.n_parts = orders.max_parts
-    orders.tallies[node.build * TALLY_WORDS + SQUARES] = 0
-    orders.tallies[node.build * TALLY_WORDS + WEIGHT] = 0
-    orders.n_builds += 1
+        build.n_parts = messages.max_parts
+    messages.tallies[node.build * TALLY_WORDS + SQUARES] = 0
+    messages.tallies[node.build * TALLY_WORDS + WEIGHT] = 0
+    messages.n_builds += 1
 
 
 @inline
@@ -74,17 +74,17 @@ def start_tree(growth: Growth, _: int, thread: int) -> None:
     root, limit = growth.nodes[0], growth.penalties.max_delta_step
     root.parent, root.left, root.depth, root.seed = NONE, NONE, 0, growth.seed
     root.lower, root.upper, root.is_routed = -limit, limit, False
-    growth.orders.n_routes, growth.orders.n_builds, growth.orders.n_pairs = 0, 0, 1
+    growth.messages.n_routes, growth.messages.n_builds, growth.messages.n_pairs = 0, 0, 1
     growth.pairs[0], growth.pairs[1] = 0, NONE
     _order_build(growth, 0, float(growth.n_rows))
 
 
 @task
 def read_tallies(growth: Growth, _: int, thread: int) -> None:
-    tallies = growth.orders.tallies
+    tallies = growth.messages.tallies
     if growth.n_nodes == 1:
         _set_sums(growth, growth.nodes[0], tallies[FIRST], tallies[SECOND])
-    for seat in range(2 * growth.orders.n_pairs - (growth.n_nodes == 1)):
+    for seat in range(2 * growth.messages.n_pairs - (growth.n_nodes == 1)):
         node = growth.nodes[growth.pairs[seat]]
         if node.build == NONE:
             parent, sibling = growth.nodes[node.parent], growth.nodes[growth.pairs[seat - 1]]
@@ -124,7 +124,7 @@ def _pop(growth: Growth) -> int:
 
 @helper
 def _queue_searched(growth: Growth) -> None:
-    n_seats = 2 * growth.orders.n_pairs - (growth.n_nodes == 1)
+    n_seats = 2 * growth.messages.n_pairs - (growth.n_nodes == 1)
     for seat in range(n_seats):
         index = growth.pairs[seat]
         growth.splits[index] = best_candidate(growth, seat, growth.n_blocks)
@@ -189,8 +189,8 @@ def _first_right(growth: Growth, split: Any) -> int:
 @helper
 def order_route(growth: Growth, index: int) -> Any:
     node, split = growth.nodes[index], growth.splits[index]
-    route = growth.orders.routes[growth.orders.n_routes]
-    growth.orders.n_routes += 1
+    route = growth.messages.routes[growth.messages.n_routes]
+    growth.messages.n_routes += 1
     route.node, route.left = index, LEAF
     route.feature = LEAF
     if node.left != NONE:
@@ -212,23 +212,23 @@ def _order_search(growth: Growth, index: int) -> None:
         _order_build(growth, larger, max(sizes[0], sizes[1]))
     else:
         growth.nodes[larger].slot, growth.nodes[larger].build, node.slot = node.slot, NONE, NONE
-    seat = 2 * growth.orders.n_pairs
+    seat = 2 * growth.messages.n_pairs
     growth.pairs[seat], growth.pairs[seat + 1] = smaller, larger
-    growth.orders.n_pairs += 1
+    growth.messages.n_pairs += 1
 
 
 @task
 def choose_splits(growth: Growth, _: int, thread: int) -> None:
     """Queues the nodes just searched, then splits as many as the next search has room for."""
-    orders = growth.orders
+    messages = growth.messages
     _queue_searched(growth)
-    orders.n_routes, orders.n_builds, orders.n_pairs = 0, 0, 0
-    while (growth.n_queued > 0) & (growth.n_free >= 2) & (2 * orders.n_pairs < len(growth.pairs)):
+    messages.n_routes, messages.n_builds, messages.n_pairs = 0, 0, 0
+    while (growth.n_queued > 0) & (growth.n_free >= 2) & (2 * messages.n_pairs < len(growth.pairs)):
         if growth.n_nodes == 2 * growth.max_leaves - 1:
             break
         growth.is_full |= growth.n_nodes + 2 > len(growth.nodes)
         if growth.is_full:
-            orders.n_pairs = 0
+            messages.n_pairs = 0
             break
         index = _pop(growth)
         _add_children(growth, index)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from xgb_numba.data.layout import EXTRA_CELLS
-from xgb_numba.runtime.buffers import Ints
-from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import add_pair, prefetch, reinterpret
-from xgb_numba.runtime.structs import Const, Struct
+from xgb_numba.binning.layout import EXTRA_CELLS
+from xgb_numba.jit.buffers import Ints
+from xgb_numba.jit.decorators import helper, inline, task
+from xgb_numba.jit.intrinsics import add_pair, prefetch, reinterpret
+from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.tree.arrangement import Arrangement
-from xgb_numba.tree.orders import Orders
+from xgb_numba.tree.messages import Messages
 from xgb_numba.tree.partition import RUNS_PER_SLICE, Columns, Partition, rows_of
 
 
@@ -16,7 +16,7 @@ class Builder(Struct):
     columns: Columns
     arrangement: Arrangement
     partition: Partition
-    orders: Orders
+    messages: Messages
     words: Ints  # (rows, lanes): the encoded gradients
     packed: Ints  # the panels, one after another
     n_panels: int  # this and the next are the most that any tree uses
@@ -36,16 +36,21 @@ def assignment(builder: Builder, index: int, n_units: int) -> tuple[int, int, ra
     Tasks are numbered part by part, so that each thread tends to the rows it has in cache.
     A node that is not shared out falls to one part, and the other parts get a node of -1.
     """
-    orders, n_slices = builder.orders, len(builder.partition.slice_starts) - 1
-    part, number = index // n_units // orders.n_builds, index // n_units % orders.n_builds
-    build = orders.builds[number]
+    messages, n_slices = builder.messages, len(builder.partition.slice_starts) - 1
+    part, number = index // n_units // messages.n_builds, index // n_units % messages.n_builds
+    build = messages.builds[number]
     node, slot, first, stop = build.node, build.slot, 0, n_slices
     if build.n_parts > 1:
         first, stop = n_slices * part // build.n_parts, n_slices * (part + 1) // build.n_parts
         slot = build.spare + part - 1 if part > 0 else slot
-    elif part != number * orders.max_parts // orders.n_builds:
+    elif part != number * messages.max_parts // messages.n_builds:
         node = -1
-    return node, index % n_units, range(first, stop), orders.histograms[slot * orders.slot_words :]
+    return (
+        node,
+        index % n_units,
+        range(first, stop),
+        messages.histograms[slot * messages.slot_words :],
+    )
 
 
 @inline

@@ -6,10 +6,10 @@ L1 cache together. A channel holds one feature, or a bundle of few-valued ones a
 number, whose joint histogram is then summed out into theirs.
 """
 
-from xgb_numba.data.layout import EXTRA_CELLS
-from xgb_numba.runtime.buffers import Ints
-from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import prefetch, shift_right
+from xgb_numba.binning.layout import EXTRA_CELLS
+from xgb_numba.jit.buffers import Ints
+from xgb_numba.jit.decorators import helper, inline, task
+from xgb_numba.jit.intrinsics import prefetch, shift_right
 from xgb_numba.tree.arrangement import CHANNEL_CELLS, MIN_CHANNELS, channel_size
 from xgb_numba.tree.histograms import Builder, add_to, assignment, build_column, clear
 from xgb_numba.tree.partition import RUNS_PER_SLICE, rows_of, span_of

@@ -6,9 +6,9 @@ band. Their cells are subtracted and screened as one run, since each alone would
 
 from typing import Any
 
-from xgb_numba.data.layout import EXTRA_CELLS, SPARSE
-from xgb_numba.runtime.buffers import Ints
-from xgb_numba.runtime.compile import helper, inline, task
+from xgb_numba.binning.layout import EXTRA_CELLS, SPARSE
+from xgb_numba.jit.buffers import Ints
+from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.tree.histograms import add_to
 from xgb_numba.tree.search import (
     Search,
@@ -27,7 +27,7 @@ def cells_of(search: Search, slot: int, first: int, last: int) -> Ints:
     """A histogram's words for these features, and any between them in a band."""
     growth = search.growth
     stop = growth.arrangement.cells[last] + growth.features[last].n_bins + EXTRA_CELLS
-    words = growth.orders.histograms[slot * growth.orders.slot_words :]
+    words = growth.messages.histograms[slot * growth.messages.slot_words :]
     return words[growth.arrangement.cells[first] * search.lanes : stop * search.lanes]
 
 
@@ -59,7 +59,7 @@ def prefix_sums(search: Search, seat: int, band: Ints) -> Ints:
         for word in range(len(cells)):
             cells[word] -= sibling[word]
     else:
-        build = growth.orders.builds[node.build]
+        build = growth.messages.builds[node.build]
         for slot in range(build.spare, build.spare + build.n_parts - 1):
             part = cells_of(search, slot, first, last)
             for word in range(len(cells)):

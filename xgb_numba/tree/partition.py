@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from xgb_numba.data.bins import Bins
-from xgb_numba.data.layout import SPARSE
-from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
-from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import reinterpret, select
-from xgb_numba.runtime.sieve import sieve
-from xgb_numba.runtime.structs import Struct
-from xgb_numba.tree.nodes import LEAF, in_set
-from xgb_numba.tree.orders import Orders
+from xgb_numba.binning.bins import Bins
+from xgb_numba.binning.layout import SPARSE
+from xgb_numba.jit.buffers import Bytes, Floats, Ints, Records
+from xgb_numba.jit.decorators import helper, inline, task
+from xgb_numba.jit.intrinsics import reinterpret, select
+from xgb_numba.jit.sieve import sieve
+from xgb_numba.jit.structs import Struct
+from xgb_numba.model.nodes import LEAF, in_set
+from xgb_numba.tree.messages import Messages
 
 SPAN = np.dtype([("start", np.int32), ("stop", np.int32)])
 RUNS_PER_SLICE = 2
@@ -65,7 +65,7 @@ class Partition(Struct):
 class Router(Struct):
     partition: Partition
     columns: Columns
-    orders: Orders
+    messages: Messages
     margins: Floats  # (outputs, rows)
     marks_all: bool  # presorted columns follow `sides`, so every split must write it
     output: int = 0
@@ -150,9 +150,9 @@ def _mark_sparse(columns: Columns, rows: Ints, route: Any, sets: Ints, sides: By
 @task
 def mark_sides(router: Router, slice_index: int, thread: int) -> None:
     """Writes `sides` for the splits that cannot be read straight from a column of bytes."""
-    columns, sets, sides = router.columns, router.orders.sets, router.partition.sides
-    for index in range(router.orders.n_routes):
-        route = router.orders.routes[index]
+    columns, sets, sides = router.columns, router.messages.sets, router.partition.sides
+    for index in range(router.messages.n_routes):
+        route = router.messages.routes[index]
         if route.feature == LEAF or not _needs_marks(router, route):
             continue
         feature = columns.features[route.feature]
@@ -193,10 +193,10 @@ def _add_value(margins: Floats, rows: Ints, value: float) -> None:
 @task
 def follow_routes(router: Router, slice_index: int, thread: int) -> None:
     """Applies the splits. A tree's last routes add its leaf values to the margins instead."""
-    partition, orders = router.partition, router.orders
+    partition, messages = router.partition, router.messages
     margins = router.margins[router.output * len(partition.order) :]
-    for index in range(orders.n_routes):
-        route = orders.routes[index]
+    for index in range(messages.n_routes):
+        route = messages.routes[index]
         for run in range(slice_index * RUNS_PER_SLICE, (slice_index + 1) * RUNS_PER_SLICE):
             n_left = _split_node(router, route, run, thread)
             parent = span_of(partition, run, route.node)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.data.bins import Bins
-from xgb_numba.data.layout import PRESORTED
-from xgb_numba.runtime.buffers import Floats, Ints
-from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import prefetch, reinterpret, select
-from xgb_numba.runtime.sieve import sieve
-from xgb_numba.runtime.structs import Struct
-from xgb_numba.runtime.team import Team
+from xgb_numba.binning.bins import Bins
+from xgb_numba.binning.layout import PRESORTED
+from xgb_numba.jit.buffers import Floats, Ints
+from xgb_numba.jit.decorators import helper, inline, task
+from xgb_numba.jit.intrinsics import prefetch, reinterpret, select
+from xgb_numba.jit.sieve import sieve
+from xgb_numba.jit.structs import Struct
+from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tree.histograms import clear
 from xgb_numba.tree.partition import Columns, Partition, span_of
 from xgb_numba.tree.search import (
@@ -48,7 +48,7 @@ class SortedSearch(Struct):
     carried: Ints  # (threads, max_runs, 2): the sums before each run
 
 
-def presort(bins: Bins, team: Team) -> np.ndarray:
+def presort(bins: Bins, pool: ThreadPool) -> np.ndarray:
     features = bins.layout.stored_as(PRESORTED)
     # The padding lets a scan look ahead without a test.
     padded = np.zeros(len(features) * bins.n_rows + _AHEAD, np.uint32)
@@ -59,7 +59,7 @@ def presort(bins: Bins, team: Team) -> np.ndarray:
         entries.sort()  # several times quicker than an argsort
         padded[position * bins.n_rows :][: bins.n_rows] = entries.astype(np.uint32)
 
-    team.map(sort_column, range(len(features)))
+    pool.map(sort_column, range(len(features)))
     return padded
 
 
@@ -197,7 +197,7 @@ def _split_column(
 def search_presorted(job: SortedSearch, index: int, thread: int) -> None:
     search, growth = job.search, job.search.growth
     # Tasks are numbered block by block, so that a column tends to stay with one thread.
-    block, pair = index // growth.orders.n_pairs, index % growth.orders.n_pairs
+    block, pair = index // growth.messages.n_pairs, index % growth.messages.n_pairs
     seats, bands = open_block(search, pair, block)
     one, other = growth.pairs[seats.start], growth.pairs[seats.stop - 1]
     spans = _span(job.partition, one), _span(job.partition, other)

@@ -9,20 +9,28 @@ import dataclasses
 
 import numpy as np
 
-from xgb_numba.data.bins import Bins
-from xgb_numba.data.cuts import group_cells
-from xgb_numba.data.layout import EXTRA_CELLS, MAX_BIN, SPARSE, Column, Layout, lay_out, value_bins
-from xgb_numba.data.schema import Schema
-from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
-from xgb_numba.runtime.compile import helper, task
-from xgb_numba.runtime.intrinsics import reinterpret
-from xgb_numba.runtime.structs import Struct
-from xgb_numba.runtime.team import Team
+from xgb_numba.binning.bins import Bins
+from xgb_numba.binning.cuts import group_cells
+from xgb_numba.binning.layout import (
+    EXTRA_CELLS,
+    MAX_BIN,
+    SPARSE,
+    Column,
+    Layout,
+    lay_out,
+    value_bins,
+)
+from xgb_numba.jit.buffers import Bytes, Floats, Ints, Records
+from xgb_numba.jit.decorators import helper, task
+from xgb_numba.jit.intrinsics import reinterpret
+from xgb_numba.jit.structs import Struct
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.tables.schema import Schema
 from xgb_numba.tree.arrangement import arrange
-from xgb_numba.tree.orders import SECOND
+from xgb_numba.tree.messages import SECOND
 from xgb_numba.tree.partition import Columns
 from xgb_numba.tree.rows import Rows, building
-from xgb_numba.tree.rules import Room
+from xgb_numba.tree.rules import BufferSizes
 
 
 def fine_bin_count(max_bin: int) -> int:
@@ -92,8 +100,8 @@ def _regroup(job: Regrouping, member: int, thread: int) -> None:
 class Regrouper:
     """The grower's side. It rewrites the values of the `coarse` layout in place."""
 
-    def __init__(self, fine: Layout, coarse: Layout, team: Team) -> None:
-        self.fine, self.coarse, self.team = fine, coarse, team
+    def __init__(self, fine: Layout, coarse: Layout, pool: ThreadPool) -> None:
+        self.fine, self.coarse, self.pool = fine, coarse, pool
         self.has_sparse = len(fine.stored_as(SPARSE)) > 0
         # Until they are regrouped, bins map to themselves. Missing always maps to missing.
         cell_map = np.empty(len(fine.lows), np.uint32)
@@ -114,15 +122,15 @@ class Regrouper:
             highs=coarse.highs,
             cell_map=cell_map,
             most_bins=most_bins,
-            weights=np.empty(team.size * most_bins),
-            cut_before=np.empty(team.size * most_bins, np.uint8),
-            starts=np.empty(team.size * most_bins, np.int64),
+            weights=np.empty(pool.size * most_bins),
+            cut_before=np.empty(pool.size * most_bins, np.uint8),
+            starts=np.empty(pool.size * most_bins, np.int64),
         )
 
     def regroup(self, hessians: np.ndarray) -> np.ndarray:
         """From the sum of the shards' `weigh_bins`, the map that their `recode` takes."""
         self.job.hessians = hessians
-        self.team.run(_regroup, self.job, len(self.job.members))
+        self.pool.run(_regroup, self.job, len(self.job.members))
         if self.has_sparse:
             _move_common_bins(self.fine, self.coarse, self.job.cell_map)
         return self.job.cell_map
@@ -175,9 +183,9 @@ class Recoder:
         self.fine, self.rows = fine, rows
         changing, columns = _changing(fine.layout, rows.bins.layout), Columns.of(fine)
         slot_words = 2 * (arrange(fine.layout, changing).n_cells + 1)  # the last is for the total
-        self.orders = Room(2, 1, 0, 1, slot_words, 1, 0, 1).make_orders()
-        self.orders.builds["n_parts"], self.orders.n_builds = 1, 1
-        self.builder = rows.make_builder(fine, columns, changing, self.orders)
+        self.messages = BufferSizes(2, 1, 0, 1, slot_words, 1, 0, 1).make_messages()
+        self.messages.builds["n_parts"], self.messages.n_builds = 1, 1
+        self.builder = rows.make_builder(fine, columns, changing, self.messages)
         self.steps = [step for step in building(self.builder) if step.n_tasks]
         self.job = Recoding(
             members=np.flatnonzero(changing & (fine.layout.features["storage"] != SPARSE)),
@@ -190,14 +198,14 @@ class Recoder:
     def weigh_bins(self) -> np.ndarray:
         """The encoded hessian of the sampled rows in each fine bin, and then in all."""
         for step in self.steps:
-            self.rows.team.run(step.function, step.state, step.n_tasks)
-        hessians = self.orders.histograms[1::2]
-        hessians[-1] = self.rows.orders.tallies[SECOND]
+            self.rows.pool.run(step.function, step.state, step.n_tasks)
+        hessians = self.messages.histograms[1::2]
+        hessians[-1] = self.rows.messages.tallies[SECOND]
         return hessians >> self.rows.sampler.encoding.count_bits
 
     def recode(self, cell_map: np.ndarray) -> None:
         rows, self.job.cell_map = self.rows, cell_map
-        rows.team.run(_recode, self.job, len(self.job.members))
+        rows.pool.run(_recode, self.job, len(self.job.members))
         if self.fine.entries is not None:
             cell_map.take(self.fine.entries.data, out=rows.columns.entry_cells)
             cell_map.take(self.builder.sparse_cells, out=rows.builder.sparse_cells)

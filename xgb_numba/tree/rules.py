@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xgb_numba.data.layout import SPARSE, Layout
-from xgb_numba.runtime.buffers import aligned_zeros
+from xgb_numba.binning.layout import SPARSE, Layout
+from xgb_numba.jit.buffers import aligned_zeros
 from xgb_numba.tree.arrangement import arrange
 from xgb_numba.tree.categories import FREE_LEVELS
+from xgb_numba.tree.messages import BUILD, ROUTE, TALLY_WORDS, Messages
 from xgb_numba.tree.narrow import CHANNELS_PER_WORD, WORDS_PER_PANEL
-from xgb_numba.tree.orders import BUILD, ROUTE, TALLY_WORDS, Orders
 
 UNLIMITED = 2**31 - 1
 
@@ -22,7 +22,7 @@ _MAX_SHARED_BUILDS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Rules:
+class TreeRules:
     max_depth: int  # this and the next may be UNLIMITED
     max_leaves: int
     best_first: bool
@@ -49,7 +49,7 @@ class Rules:
         return most > FREE_LEVELS and most >= self.max_cat_to_onehot
 
 
-class Room(NamedTuple):
+class BufferSizes(NamedTuple):
     """The sizes of the arrays that a grower and its shards share."""
 
     lanes: int
@@ -61,8 +61,8 @@ class Room(NamedTuple):
     n_spare_slots: int
     max_parts: int
 
-    def make_orders(self) -> Orders:
-        return Orders(
+    def make_messages(self) -> Messages:
+        return Messages(
             routes=np.zeros(self.max_nodes, ROUTE),
             builds=np.zeros(2 * self.max_pairs, BUILD),
             sets=np.zeros(self.set_words, np.int64),
@@ -75,7 +75,9 @@ class Room(NamedTuple):
         )
 
 
-def plan_room(layout: Layout, rules: Rules, lanes: int, node_limit: int, threads: int) -> Room:
+def choose_buffer_sizes(
+    layout: Layout, rules: TreeRules, lanes: int, node_limit: int, threads: int
+) -> BufferSizes:
     """`threads` is the number that build histograms in the grower's own slots."""
     features = layout.features
     most_leaves = min(2 ** min(rules.max_depth, 32), rules.max_leaves, layout.n_rows)
@@ -94,7 +96,7 @@ def plan_room(layout: Layout, rules: Rules, lanes: int, node_limit: int, threads
     n_shared = min(affordable // (4 * max_parts), _MAX_SHARED_BUILDS)
     n_spare_slots = n_shared * (max_parts - 1)
     n_slots = max(min(affordable - n_spare_slots, max_nodes // 2 + 2), _MIN_SLOTS)
-    return Room(
+    return BufferSizes(
         lanes=lanes,
         max_nodes=max_nodes,
         # Most nodes have no set, so where sets are long this starts lower than the worst case.

@@ -2,13 +2,13 @@
 
 import math
 
-from xgb_numba.runtime.buffers import Floats, Ints
-from xgb_numba.runtime.compile import helper, inline, task
-from xgb_numba.runtime.intrinsics import atomic_add, select
-from xgb_numba.runtime.maths import round_to_int, uniform
-from xgb_numba.runtime.sieve import sieve
-from xgb_numba.runtime.structs import Const, Struct
-from xgb_numba.tree.orders import FIRST, SECOND, SQUARES, TALLY_WORDS, WEIGHT, Orders
+from xgb_numba.jit.buffers import Floats, Ints
+from xgb_numba.jit.decorators import helper, inline, task
+from xgb_numba.jit.intrinsics import atomic_add, select
+from xgb_numba.jit.maths import round_to_int, uniform
+from xgb_numba.jit.sieve import sieve
+from xgb_numba.jit.structs import Const, Struct
+from xgb_numba.tree.messages import FIRST, SECOND, SQUARES, TALLY_WORDS, WEIGHT, Messages
 from xgb_numba.tree.partition import RUNS_PER_SLICE, Partition, rows_of, span_of
 from xgb_numba.tree.sums import Encoding, encode
 
@@ -23,7 +23,7 @@ class Sampler(Struct):
     row_shifts: Ints
     words: Ints  # (rows, lanes)
     partition: Partition
-    orders: Orders
+    messages: Messages
     encoding: Encoding
     lanes: Const[int]
     has_hessians: Const[bool]
@@ -92,8 +92,8 @@ def start_root(sampler: Sampler, slice_index: int, thread: int) -> None:
     partition = sampler.partition
     start, stop = partition.slice_starts[slice_index], partition.slice_starts[slice_index + 1]
     first, second = _encode_rows(sampler, start, stop, sampler.row_shifts[slice_index])
-    atomic_add(sampler.orders.tallies, FIRST, first)
-    atomic_add(sampler.orders.tallies, SECOND, second)
+    atomic_add(sampler.messages.tallies, FIRST, first)
+    atomic_add(sampler.messages.tallies, SECOND, second)
     rows = partition.order[start:stop]
     for position in range(len(rows)):
         rows[position] = start + position
@@ -109,19 +109,19 @@ def start_root(sampler: Sampler, slice_index: int, thread: int) -> None:
 @task
 def tally_moments(sampler: Sampler, slice_index: int, thread: int) -> None:
     """Σ w g² and Σ w of each node to build, from which categorical splits judge its noise."""
-    orders, rate = sampler.orders, sampler.rate
+    messages, rate = sampler.messages, sampler.rate
     gradients, hessians, weights = _derivatives(sampler, 0)
     per_square, per_weight = 1 / sampler.encoding.squares_unit, 1 / sampler.encoding.weight_unit
-    for build in range(orders.n_builds):
-        rows = rows_of(sampler.partition, slice_index * RUNS_PER_SLICE, orders.builds[build].node)
+    for build in range(messages.n_builds):
+        rows = rows_of(sampler.partition, slice_index * RUNS_PER_SLICE, messages.builds[build].node)
         squares, total = 0, 0
         for position in range(len(rows)):
             gradient = gradients[rows[position]]
             _, weight, _ = _weigh(sampler, rate, gradient, hessians, weights, rows[position])
             squares += round_to_int(weight * gradient * gradient * per_square)
             total += round_to_int(weight * per_weight)
-        atomic_add(orders.tallies, build * TALLY_WORDS + SQUARES, squares)
-        atomic_add(orders.tallies, build * TALLY_WORDS + WEIGHT, total)
+        atomic_add(messages.tallies, build * TALLY_WORDS + SQUARES, squares)
+        atomic_add(messages.tallies, build * TALLY_WORDS + WEIGHT, total)
 
 
 class Importances(Struct):

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.runtime.buffers import Ints
-from xgb_numba.runtime.compile import inline
-from xgb_numba.runtime.lanes import LANES, largest, repeat, where
+from xgb_numba.jit.buffers import Ints
+from xgb_numba.jit.decorators import inline
+from xgb_numba.jit.lanes import LANES, largest, repeat, where
 from xgb_numba.tree.gain import Penalties
 from xgb_numba.tree.sums import Encoding, decode, decode_roughly, rough_units
 

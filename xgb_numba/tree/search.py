@@ -6,10 +6,10 @@ Numeric, categorical and presorted features differ only in how they come by the 
 import math
 from typing import Any
 
-from xgb_numba.runtime.buffers import Floats, Ints
-from xgb_numba.runtime.compile import helper, inline
-from xgb_numba.runtime.intrinsics import bits_of, float_from_bits, select
-from xgb_numba.runtime.structs import Const, Struct
+from xgb_numba.jit.buffers import Floats, Ints
+from xgb_numba.jit.decorators import helper, inline
+from xgb_numba.jit.intrinsics import bits_of, float_from_bits, select
+from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.tree.gain import free_scores, leaf_weight, score
 from xgb_numba.tree.screen import Screen, ceiling, screen_for
 from xgb_numba.tree.state import NONE, Growth

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.runtime.buffers import Bytes, Floats, Ints, Records
-from xgb_numba.runtime.compile import helper, inline
-from xgb_numba.runtime.structs import Struct
+from xgb_numba.jit.buffers import Bytes, Floats, Ints, Records
+from xgb_numba.jit.decorators import helper, inline
+from xgb_numba.jit.structs import Struct
 from xgb_numba.tree.arrangement import Arrangement
 from xgb_numba.tree.gain import Penalties
-from xgb_numba.tree.orders import Orders
+from xgb_numba.tree.messages import Messages
 from xgb_numba.tree.sums import Encoding
 
 NONE = -1
@@ -65,7 +65,7 @@ class Growth(Struct):
     arrangement: Arrangement
     encoding: Encoding
     penalties: Penalties
-    orders: Orders
+    messages: Messages
 
     max_depth: int
     max_leaves: int

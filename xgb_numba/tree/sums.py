@@ -15,12 +15,12 @@ import functools
 from math import frexp
 from typing import Any, NamedTuple
 
-from xgb_numba.runtime.buffers import Ints
-from xgb_numba.runtime.compile import inline
-from xgb_numba.runtime.intrinsics import select, shift_right
-from xgb_numba.runtime.lanes import load_halves, to_float32
-from xgb_numba.runtime.maths import FLOAT_BITS, round_to_int, to_float, unit_for
-from xgb_numba.runtime.structs import Struct
+from xgb_numba.jit.buffers import Ints
+from xgb_numba.jit.decorators import inline
+from xgb_numba.jit.intrinsics import select, shift_right
+from xgb_numba.jit.lanes import load_halves, to_float32
+from xgb_numba.jit.maths import FLOAT_BITS, round_to_int, to_float, unit_for
+from xgb_numba.jit.structs import Struct
 
 _WORD_BITS = 62  # leaves room for the sign, and for rounding
 _LOW_BITS = _WORD_BITS - FLOAT_BITS

@@ -1,0 +1,290 @@
+"""Training on worker processes gives the model of one machine."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import clone
+
+import xgb_numba as xgb
+from tests.dask.cases import assert_nothing_left, assert_same_trees, da, lazy, local_client, table
+from xgb_numba import XGBRegressor
+from xgb_numba import dask as dxgb
+from xgb_numba.dask import DaskXGBRegressor, relay, shards
+from xgb_numba.dask.partitions import _align
+from xgb_numba.dask.placement import balance
+from xgb_numba.objectives.losses import LOSSES
+
+dd = pytest.importorskip("dask.dataframe")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_client(3) as client:
+        yield client
+
+
+def fit_both(client, X, y, lazy_X=None, lazy_y=None, **params):
+    params = {"n_estimators": 4, "max_depth": 4} | params
+    ours = DaskXGBRegressor(client=client, **params)
+    ours.fit(lazy(X) if lazy_X is None else lazy_X, lazy(y) if lazy_y is None else lazy_y)
+    assert_same_trees(ours, theirs := XGBRegressor(**params).fit(X, y))
+    return ours, theirs
+
+
+def frame_of(parts):
+    return dd.from_map(
+        lambda at: parts[at], range(len(parts)), meta=parts[0], enforce_metadata=False
+    )
+
+
+def mixed_frame(n_rows=3000):
+    X, y = table(n_rows)
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    codes = np.sort(np.random.default_rng(1).integers(0, 90, n_rows))  # so partitions differ
+    frame["town"] = [f"town {code}" for code in codes]
+    frame.loc[:999, "e"] = np.nan
+    return frame, pd.Series(y + np.sin(codes))
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"subsample": 0.6, "colsample_bytree": 0.7, "colsample_bynode": 0.7, "random_state": 3},
+        {"subsample": 0.5, "sampling_method": "gradient_based"},
+        {"grow_policy": "lossguide", "max_leaves": 9, "max_depth": 0, "max_bin": 1000},
+        {"tree_method": "approx", "objective": "reg:absoluteerror", "max_bin": 32},
+        {"num_parallel_tree": 2, "monotone_constraints": (1, 0, 0, 0, -1), "gamma": 1},
+    ],
+    ids=lambda params: "-".join(params),
+)
+def test_the_python_driver_equals_the_compiled_one(client, params):
+    fit_both(client, *table(), **params)
+
+
+@pytest.mark.parametrize("objective", LOSSES)
+def test_every_objective(client, objective):
+    X, y = table(800)
+    parameter = LOSSES[objective].parameter or ""
+    levels = {parameter: [0.2, 0.7]} if parameter.endswith("alpha") else {}
+    fit_both(client, X, 1 / (1 + np.exp(-y)), objective=objective, n_estimators=2, **levels)
+
+
+def test_a_tree_that_outgrows_its_arrays(client):
+    ours, _ = fit_both(client, *table(6000), max_depth=0, n_estimators=2, reg_lambda=0)
+    assert len(ours.get_booster().model.forest.tree(0).nodes) > 2**12
+
+
+@pytest.mark.parametrize(
+    ("x_rows", "y_rows"),
+    [((3000,), (3000,)), ((0, 1, 0, 2999, 0), (1500, 0, 1500)), ((150,) * 20, (7, 2993))],
+)
+def test_any_partitioning(client, x_rows, y_rows):
+    X, y = table()
+    y = np.column_stack([y, -y * y])
+    fit_both(
+        client, X, y, da.from_array(X, (x_rows, 2)), da.from_array(y, (y_rows, 1)), subsample=0.7
+    )
+
+
+def test_answers_are_relayed_by_workers_and_by_the_scheduler(client, monkeypatch):
+    monkeypatch.setattr(relay, "FAN_OUT", 1)
+    monkeypatch.setattr(client, "direct_to_workers", False)
+    fit_both(client, *table(), tree_method="approx", objective="reg:absoluteerror")
+
+
+def test_few_valued_features_beside_a_worker_with_no_rows(client):
+    X, y = table(20_000, 9)
+    X = np.round(X)
+    fit_both(client, X, y, lazy(X, 10_000), colsample_bytree=0.8, n_jobs=2)
+
+
+def test_threads_share_the_rows_of_a_node(client):
+    fit_both(client, *table(30_000), n_jobs=2, n_estimators=2)
+
+
+def test_one_round_trip_a_level_and_one_for_gradients(client, monkeypatch):
+    trips = []
+    monkeypatch.setattr(shards, "exchange", lambda *a: trips.append(1) or relay.exchange(*a))
+    fit_both(client, *table(), n_estimators=3, max_depth=4)
+    assert len(trips) == 3 * (4 + 1)
+
+
+def test_sparse_blocks(client):
+    X = sparse.random(2000, 60, 0.04, "csr", random_state=0)
+    y = X @ np.arange(60.0)
+    fit_both(client, X, y, da.from_array(X, (600, 60), asarray=False))
+
+
+def test_categories_that_differ_between_partitions(client):
+    X, y = mixed_frame()
+    parts = [X[a:b].astype({"town": "category"}) for a, b in [(0, 900), (900, 900), (900, 3000)]]
+    ours, theirs = fit_both(client, X, y, frame_of(parts), dd.from_pandas(y, npartitions=4))
+    assert ours.feature_importances_[-1] > 0
+    predictions = ours.predict(frame_of(parts))
+    assert predictions.npartitions == 3
+    expected = pd.Series(theirs.predict(X), name="prediction")
+    pd.testing.assert_series_equal(predictions.compute(scheduler=client), expected)
+
+
+def test_x_and_y_of_a_shuffled_frame_stay_together(client):
+    X, y = table()
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(y=y, key=np.arange(len(y)) % 17)
+    mixed = dd.from_pandas(frame, npartitions=4).shuffle("key", shuffle_method="p2p")
+    fit_both(client, frame[list("abcde")], y, mixed[list("abcde")], mixed["y"])
+
+
+def test_weights_margins_evaluation_and_early_stopping(client):
+    (X, y), (X2, y2), rng = table(), table(500, seed=1), np.random.default_rng(0)
+    w, m, w2, m2 = rng.integers(0, 4, 3000), rng.random(3000), rng.random(500), rng.random(500)
+    models = []
+    for model, wrap in (DaskXGBRegressor(client=client), lazy), (XGBRegressor(), np.asarray):
+        a, b, c, d, a2, b2, c2, d2 = map(wrap, (X, y, w, m, X2, y2, w2, m2))
+        model.set_params(early_stopping_rounds=2, eval_metric=["mae", "rmse"], learning_rate=0.9)
+        sets = {"sample_weight_eval_set": [c, c2], "base_margin_eval_set": [d, d2]}
+        model.fit(a, b, c, base_margin=d, eval_set=[(a, b), (a2, b2)], verbose=False, **sets)
+        models.append(model)
+    ours, theirs = models
+    assert_same_trees(ours, theirs)
+    assert ours.best_iteration == theirs.best_iteration < 90
+    for name, metrics in theirs.evals_result().items():
+        for metric, scores in metrics.items():
+            np.testing.assert_allclose(ours.evals_result()[name][metric], scores, rtol=1e-12)
+    predictions = ours.predict(lazy(X), base_margin=lazy(m, 1000))
+    assert predictions.chunks == lazy(y).chunks
+    np.testing.assert_array_equal(
+        predictions.compute(scheduler=client), theirs.predict(X, base_margin=m)
+    )
+
+
+def test_continuing_with_an_objective_function_and_a_schedule(client):
+    X, y = table()
+    params = {
+        "n_estimators": 3,
+        "objective": lambda y, p: (np.tanh(p - y), np.ones(len(y))),
+        "callbacks": [xgb.callback.LearningRateScheduler([0.5, 0.2, 0.1])],
+    }
+    first = XGBRegressor(n_estimators=2).fit(X, y)
+    ours = DaskXGBRegressor(client=client, **params).fit(lazy(X), lazy(y), xgb_model=first)
+    assert_same_trees(ours, XGBRegressor(**params).fit(X, y, xgb_model=first))
+
+
+def test_the_native_functions(client):
+    X, y = table()
+    X, w = np.nan_to_num(X, nan=-9), np.linspace(1, 2, len(y))
+    options = {"missing": -9, "feature_names": list("abcde"), "max_bin": 64}
+    rest = {
+        "obj": lambda p, d: ((p - d.get_label()) * d.get_weight(), d.get_weight()),
+        "custom_metric": lambda p, d: ("bias", np.average(p - d.get_label(), None, d.get_weight())),
+        "verbose_eval": False,
+    }
+    remote = dxgb.DaskQuantileDMatrix(client, lazy(X), lazy(y), weight=lazy(w), **options)
+    output = dxgb.train(client, {"max_depth": 3}, remote, 3, evals=[(remote, "train")], **rest)
+    local, history = xgb.QuantileDMatrix(X, y, weight=w, **options), {}
+    booster = xgb.train(
+        {"max_depth": 3}, local, 3, [(local, "train")], evals_result=history, **rest
+    )
+    assert_same_trees(output["booster"], booster)
+    np.testing.assert_allclose(output["history"]["train"]["bias"], history["train"]["bias"])
+
+    frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcde")), npartitions=3)
+    for data, asked in (remote, {}), (frame, {"pred_contribs": True}), (lazy(X), {"pred_leaf": 1}):
+        result = dxgb.predict(client, output, data, **asked).compute(scheduler=client)
+        np.testing.assert_array_equal(result, booster.predict(local, **asked))
+    result = dxgb.inplace_predict(client, booster, frame, iteration_range=(0, 2))
+    assert result.divisions == frame.divisions
+    np.testing.assert_array_equal(
+        result.compute(scheduler=client), booster.inplace_predict(X, (0, 2))
+    )
+
+
+def test_the_model_needs_no_dask(client, tmp_path):
+    X, y = table()
+    ours, theirs = fit_both(client, X, y)
+    assert clone(ours).client is client
+    assert "client" not in ours.get_params()
+    np.testing.assert_array_equal(ours.apply(lazy(X)).compute(scheduler=client), theirs.apply(X))
+    ours.save_model(tmp_path / "model.ubj")
+    (tmp_path / "all.pkl").write_bytes(pickle.dumps((ours, X, theirs.predict(X))))
+    script = f"""
+import pickle, sys
+sys.modules["dask"] = sys.modules["distributed"] = None
+import xgb_numba
+model, X, expected = pickle.load(open({str(tmp_path / "all.pkl")!r}, "rb"))
+loaded = xgb_numba.XGBRegressor()
+loaded.load_model({str(tmp_path / "model.ubj")!r})
+assert model.client is None
+assert (model.predict(X) == expected).all() and (loaded.predict(X) == expected).all()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_current_client_is_used_and_its_absence_explained(client):
+    X, y = map(lazy, table(500))
+    with pytest.raises(ValueError, match=r"import Client\n    client = Client\(\)"):
+        DaskXGBRegressor().fit(X, y)
+    with client.as_current():
+        assert DaskXGBRegressor(n_estimators=1).fit(X, y).n_features_in_ == 5
+
+
+def test_refusals_name_their_cause(client):
+    X, y = table()
+    model = DaskXGBRegressor(client=client)
+    for name, value in ("tree_method", "exact"), ("validation_fraction", 0.1):
+        with pytest.raises(ValueError, match=name):
+            clone(model).set_params(**{name: value}).fit(lazy(X), lazy(y))
+    with pytest.raises(TypeError, match="y must be a Dask array"):
+        model.fit(lazy(X), y)
+    with pytest.raises(ValueError, match="y has 2,999 rows, but X has 3,000"):
+        model.fit(lazy(X), lazy(y[1:]))
+    with pytest.raises(ValueError, match="X has 0 rows"):
+        model.fit(lazy(X[:0]), lazy(y[:0]))
+    with pytest.raises(ValueError, match=r"partition 1: y contains NaN .* row 3"):
+        model.fit(lazy(X), lazy(np.where(np.arange(3000) == 703, np.nan, y)))
+    parts = [pd.DataFrame({"a": [1.0, 2.0]}), pd.DataFrame({"a": ["x", "y"]})]
+    with pytest.raises(ValueError, match="'a' holds numbers in one partition and text"):
+        model.fit(frame_of(parts), lazy(y[:4]))
+    assert_nothing_left(client)
+
+
+def test_a_failed_or_interrupted_fit_leaves_nothing(client):
+    class Interrupt(xgb.callback.TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            raise KeyboardInterrupt
+
+    def broken(y, p):
+        raise OSError("the objective's own fault")
+
+    X, y = map(lazy, table())
+    # The tracebacks are kept, as a notebook keeps them.
+    with pytest.raises(KeyboardInterrupt) as interrupt:
+        DaskXGBRegressor(client=client, callbacks=[Interrupt()]).fit(X, y)
+    with pytest.raises(OSError, match="own fault") as failure:
+        DaskXGBRegressor(client=client, objective=broken).fit(X, y)
+    assert_nothing_left(client)
+    assert interrupt.tb
+    assert "in broken" in failure.value.__notes__[0]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 5), min_size=1).filter(any), st.data())
+def test_cuts_cover_the_rows_of_each_partition(sizes, data):
+    n_rows = sum(sizes)
+    bounds = sorted(data.draw(st.lists(st.integers(0, n_rows), max_size=6)))
+    blocks = np.split(np.arange(n_rows), bounds)
+    for member in _align(sizes, [[len(block) for block in blocks], [], []]):
+        rows = np.concatenate([blocks[c.block][c.start : c.stop] for c in member.cuts[0]])
+        assert rows.tolist() == list(range(member.first_row, member.first_row + member.n_rows))
+
+
+def test_rows_are_balanced_by_threads_and_stay_home_if_they_can():
+    assert balance([10] * 4, [["a"]] * 4, {"a": 1, "b": 3}, {}) == ["a", "b", "b", "b"]
+    assert balance([10] * 2, [["b"], ["a"]], {"a": 1, "b": 1}, {}) == ["b", "a"]
+    assert balance([10] * 2, [["a"], ["a"]], {"a": 1, "b": 1}, {"a": 20}) == ["b", "b"]

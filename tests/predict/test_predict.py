@@ -1,0 +1,122 @@
+"""Every route of prediction against the naive walk, to the bit."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from tests.generated import regression
+from tests.predict.naive_predict import naive_leaves, naive_margins
+from tests.random_models import random_model, random_rows
+from xgb_numba import XGBRegressor
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.predict import predictor as predict
+from xgb_numba.predict.predictor import Predictor
+from xgb_numba.tables.read import read_like
+from xgb_numba.tables.schema import Schema
+
+SCHEMA = Schema(("float", "category", "float", "category"), n_categories={1: 5, 3: 200})
+
+
+def margins_by(route, model, X):
+    table = read_like(X, model.schema)
+    predictor = Predictor(model.forest, model.schema, table.dtype)
+    margins = np.tile(model.intercept[:, None], table.n_rows)
+    with ThreadPool(2) as pool:
+        if route == "sweep":
+            predictor._sweep(predictor._plan, table, margins, pool)
+        else:
+            predictor._walk(table, margins, pool)
+    return margins.T
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.integers(0, 999),
+    st.sampled_from([1, 5, 63, 100, 150]),
+    st.integers(1, 2),
+    st.integers(1, 70),
+    st.sampled_from([np.float32, np.float64]),
+)
+def test_random_forests(seed, n_splits, n_outputs, n_rows, dtype):
+    model = random_model(seed, SCHEMA, n_rounds=6, n_outputs=n_outputs, n_splits=n_splits)
+    X = random_rows(SCHEMA, n_rows, seed)
+    numeric = model.forest.nodes[model.forest.nodes["feature"] == 0]["threshold"]
+    X[:, 0] = np.random.default_rng(seed).choice([*numeric, *X[:, 0], np.inf, -np.inf], n_rows)
+    X = X.astype(dtype)
+    expected = naive_margins(model, X.astype(np.float64))
+    for route, rows in [
+        ("walk", X),
+        ("walk", sparse.csr_array(X)),
+        ("sweep", X),
+        ("sweep", np.asfortranarray(X)),
+    ]:
+        np.testing.assert_array_equal(margins_by(route, model, rows), expected)
+    predictor, one = Predictor(model.forest, model.schema, X.dtype), model.intercept.copy()
+    predictor.add_to_row(read_like(X[:1], SCHEMA), one)
+    np.testing.assert_array_equal(one, expected[0])
+    for rows in (X, sparse.csr_array(X)):
+        leaves = predictor.leaves(read_like(rows, SCHEMA), n_outputs, ThreadPool(1))
+        np.testing.assert_array_equal(leaves, naive_leaves(model, X.astype(np.float64)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+def test_many_thresholds_many_blocks_and_many_chunks(dtype, monkeypatch):
+    monkeypatch.setattr(predict, "_CHUNK_WALKS", 20_000)
+    X, y = regression(2500, 2)
+    X = (1000 * X).astype(dtype)
+    model = (
+        XGBRegressor(n_estimators=20, max_depth=10, tree_method="exact")
+        .fit(X, y)
+        .get_booster()
+        .model
+    )
+    assert len(np.unique(model.forest.nodes["threshold"])) > 1000
+    swept = margins_by("sweep", model, X)
+    np.testing.assert_array_equal(swept, margins_by("walk", model, X))
+    np.testing.assert_array_equal(swept[::25], naive_margins(model, X[::25]))
+
+
+def test_no_rows_no_trees_and_no_splits():
+    X, y = regression(3000)
+    assert XGBRegressor(n_estimators=2).fit(X, y).predict(X[:0]).shape == (0,)
+    np.testing.assert_allclose(XGBRegressor(n_estimators=0).fit(X, y).predict(X), y.mean())
+    np.testing.assert_array_equal(XGBRegressor().fit(X, np.full(len(y), 0.1)).predict(X), 0.1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("route", ["walk", "sweep"])
+def test_features_that_no_tree_uses(dtype, route):
+    schema = Schema(("float",) * 900)
+    model, X = random_model(0, schema, n_splits=90), random_rows(schema, 45).astype(dtype)
+    np.testing.assert_array_equal(margins_by(route, model, X), naive_margins(model, X))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("route", ["walk", "sweep"])
+@pytest.mark.parametrize("n_rounds", [1, 30, 300])
+def test_thresholds_and_values_at_the_ends_of_each_dtype(dtype, route, n_rounds):
+    sizes = [0.0, 5e-324, 1e-50, 1e-45, 2e-45, 0.1, 1.0, 3.4028235e38, 3.5e38, 1e300, np.inf]
+    ends = np.array([*sizes, *(-size for size in sizes)])
+    schema, rng = Schema(("float",)), np.random.default_rng(0)
+    model = random_model(0, schema, n_rounds=n_rounds, n_splits=3)
+    nodes = np.frombuffer(bytearray(model.forest.nodes.tobytes()), model.forest.nodes.dtype)
+    nodes["threshold"] = rng.choice([*ends, *rng.normal(size=n_rounds)], len(nodes))
+    model = dataclasses.replace(model, forest=dataclasses.replace(model.forest, nodes=nodes))
+    with np.errstate(over="ignore"):
+        values = ends.astype(dtype)
+        beside = [np.nextafter(values, dtype(end)) for end in (-np.inf, np.inf)]
+    X = np.concatenate([values, *beside, [dtype("nan")]])[:, None]
+    expected = naive_margins(model, X.astype(np.float64))
+    np.testing.assert_array_equal(margins_by(route, model, X), expected)
+
+
+def test_one_model_predicts_tables_of_both_widths():
+    X, y = regression(4000)
+    model, narrow = XGBRegressor(n_estimators=5).fit(X, y), X.astype(np.float32)
+    for rows in (slice(1), slice(20), slice(None)):
+        wide = model.predict(narrow[rows].astype(np.float64))
+        np.testing.assert_array_equal(model.predict(narrow[rows]), wide)

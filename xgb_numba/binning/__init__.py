@@ -1,0 +1,1 @@
+"""Chooses each feature's cuts, and stores a table as the numbers of its bins."""

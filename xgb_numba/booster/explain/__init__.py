@@ -1,7 +1,0 @@
-"""Exact SHAP values, and the bridges to the shap package."""
-
-from xgb_numba.booster.explain.shap_explanation import explanation
-from xgb_numba.booster.explain.shap_trees import shap_model
-from xgb_numba.booster.explain.values import shap_interactions, shap_values
-
-__all__ = ["explanation", "shap_interactions", "shap_model", "shap_values"]

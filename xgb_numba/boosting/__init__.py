@@ -1,0 +1,1 @@
+"""One round of boosting, over rows that may lie in one shard or in many."""

@@ -1,0 +1,154 @@
+"""A model as the dictionary that `shap.TreeExplainer` accepts.
+
+shap reads a table as bare floats, and knows one kind of split: NaN goes to a default child, and
+`x <= cut` goes left.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xgb_numba.explain.plan import left_share, plan_of
+from xgb_numba.model.model import Model
+from xgb_numba.model.nodes import LEAF, NODE
+from xgb_numba.tables.schema import CONTENTS, NUMERIC_KINDS
+
+_MAX_NODES = 2**15 - 1  # with background data, shap numbers a tree's nodes in 16 bits
+_LEAST_SHARE = 1e-12  # shap divides by every node's weight
+_USE_EXPLAIN = "Use model.explain(X), which returns a shap.Explanation."
+
+
+def shap_model(model: Model, *, background: bool = False) -> dict[str, Any]:
+    """Make a new one for each explainer, since shap writes to its arrays.
+
+    An explainer with background data rounds cuts to the nearest float32, which sends a value that
+    equals a threshold the wrong way. `background` gives cuts that this rounding leaves alone.
+    """
+    forest, schema, objective = model.forest, model.schema, model.params["objective"]
+    for feature in plan_of(forest).features.tolist():
+        if schema.kinds[feature] not in NUMERIC_KINDS:
+            raise ValueError(
+                f"The model splits on column {schema.name(feature)!r}, which holds "
+                f"{CONTENTS[schema.kinds[feature]]}, and shap.TreeExplainer would misread it. "
+                + _USE_EXPLAIN
+            )
+    too_fine = np.isnan(forest.nodes["threshold32"]) & (forest.nodes["feature"] != LEAF)
+    if background and too_fine.any():
+        raise ValueError(
+            f"Column {schema.name(forest.nodes['feature'][too_fine][0])!r} needs float64, and with "
+            f"background data shap.TreeExplainer compares in float32. {_USE_EXPLAIN}"
+        )
+    trees = [(forest.tree(index).nodes, forest.outputs[index]) for index in range(forest.n_trees)]
+    if not trees:  # shap needs one
+        trees = [(np.zeros(1, NODE), 0)]
+        trees[0][0]["feature"] = LEAF
+    return {
+        "trees": [_shap_tree(nodes, output, model, background) for nodes, output in trees],
+        "base_offset": model.intercept.copy(),
+        "input_dtype": np.float64,
+        "internal_dtype": np.float64,
+        "tree_output": "log_odds" if objective == "reg:logistic" else "raw_value",
+        "objective": "squared_error" if objective == "reg:squarederror" else None,
+    }
+
+
+class _Node(NamedTuple):
+    """A node of shap's tree, which copies one of ours."""
+
+    source: int
+    weight: float
+    # Features that are not missing in any row that gets here.
+    present: frozenset[int] = frozenset()
+    # In place of the source's own threshold.
+    threshold: float | None = None
+
+
+def _shap_tree(nodes: np.ndarray, output: int, model: Model, background: bool) -> dict[str, Any]:
+    copies, lefts, thresholds, default_left = _copy_nodes(
+        nodes, "threshold32" if background else "threshold", model.missing
+    )
+    sources = nodes[[copy.source for copy in copies]]
+    is_leaf = sources["feature"] == LEAF
+    values = np.zeros((len(copies), model.n_outputs))
+    values[is_leaf, output] = sources["value"][is_leaf]
+    # No cut sends -inf right as a threshold of -inf does, so those splits swap their children.
+    swapped = thresholds == -np.inf
+    cuts = _largest_below(thresholds, np.float32 if background else np.float64)
+    return {
+        "children_left": np.where(is_leaf, -1, lefts + swapped),
+        "children_right": np.where(is_leaf, -1, lefts + ~swapped),
+        "children_default": np.where(is_leaf, -1, lefts + ~default_left),
+        "features": np.maximum(sources["feature"], 0),  # shap looks a leaf's feature up too
+        "thresholds": np.where(swapped | np.isnan(thresholds), np.inf, cuts),
+        "values": values,
+        "node_sample_weight": np.array([copy.weight for copy in copies]),
+    }
+
+
+def _largest_below(values: Any, dtype: type[np.floating]) -> Any:
+    """The largest number of `dtype` below each value, as float64."""
+    with np.errstate(over="ignore"):
+        rounded = np.asarray(values).astype(dtype)
+        lower = np.nextafter(rounded, dtype(-np.inf))
+    return np.where(rounded < np.asarray(values), rounded, lower).astype(np.float64)
+
+
+def _copy_nodes(
+    nodes: np.ndarray, threshold_field: str, missing: float
+) -> tuple[list[_Node], Any, Any, Any]:
+    """The copies, and for each its left child, threshold and default direction.
+
+    Where `missing` lies on the other side of a threshold from NaN, the values in ascending order
+    go left, right, left and right. That takes a split above two copies of the node. Each copy has
+    half its weight, so the expected values, and hence the SHAP values, do not change.
+    """
+    fields = nodes[["feature", "left", threshold_field, "default_left"]].tolist()
+    covers = nodes["cover"].tolist()
+    copies, splits = [_Node(0, 1.0)], []
+    for copy in copies:  # which grows
+        feature, left, threshold, default_left = fields[copy.source]
+        present, first_child = copy.present, len(copies)
+        if feature == LEAF:
+            splits.append((-1, 0.0, False))
+            continue
+        goes_astray = missing >= threshold if default_left else missing < threshold
+        if goes_astray and feature not in present and copy.threshold is None:
+            low, threshold, high = _thresholds_around(missing, threshold)
+            default_left = not default_left  # towards the copy that `missing` reaches
+            children = [_Node(copy.source, copy.weight / 2, present, t) for t in (low, high)]
+        else:
+            threshold = threshold if copy.threshold is None else copy.threshold
+            share = left_share(covers[left], covers[left + 1])
+            children = [
+                _Node(left, copy.weight * max(share, _LEAST_SHARE), present),
+                _Node(left + 1, copy.weight * max(1 - share, _LEAST_SHARE), present),
+            ]
+        if missing == missing:
+            other = int(default_left)
+            children[other] = children[other]._replace(present=present | {feature})
+        copies += children
+        splits.append((first_child, threshold, bool(default_left)))
+        if len(copies) > max(_MAX_NODES, len(nodes)):
+            raise ValueError(
+                f"shap.TreeExplainer knows no missing value but NaN, and these trees are too deep "
+                f"to spell out missing={missing:g}. {_USE_EXPLAIN}"
+            )
+    lefts, thresholds, defaults = map(np.array, zip(*splits, strict=True))
+    return copies, lefts, thresholds, defaults
+
+
+def _thresholds_around(missing: float, threshold: float) -> tuple[float, float, float]:
+    """In ascending order: `threshold`, and two that enclose `missing`. NaN is above everything.
+
+    They lie just above float32 numbers, since the rows, or shap's cuts, may have been rounded.
+    """
+    with np.errstate(over="ignore"):
+        rounded = float(np.float32(missing))
+    below = float(_largest_below(rounded, np.float32))
+    top = rounded if rounded >= missing else -float(_largest_below(-missing, np.float32))
+    start = min(math.nextafter(below, math.inf), missing)
+    stop = math.nextafter(top, math.inf) if top < math.inf else math.nan
+    if missing < threshold:
+        return start, stop, max(threshold, stop)
+    return min(threshold, start), start, stop

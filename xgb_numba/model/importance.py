@@ -1,0 +1,37 @@
+"""How much the trees use each feature."""
+
+import numpy as np
+
+from xgb_numba.model.model import Model
+from xgb_numba.model.nodes import LEAF
+from xgb_numba.parameters import IMPORTANCE_TYPES
+
+
+def feature_scores(model: Model, importance_type: str) -> dict[str, float]:
+    """The score of each feature that some split uses, by name."""
+    used, scores = _scores(model, importance_type)
+    return dict(zip(map(model.schema.name, used.tolist()), scores.tolist(), strict=True))
+
+
+def feature_importances(model: Model, importance_type: str) -> np.ndarray:
+    """Every feature's share of the scores, in float32. All are 0 if nothing split."""
+    used, scores = _scores(model, importance_type)
+    shares = np.zeros(model.schema.n_features, np.float32)
+    shares[used] = scores / (scores.sum() or 1)
+    return shares
+
+
+def _scores(model: Model, importance_type: str) -> tuple[np.ndarray, np.ndarray]:
+    """The features in use, and their scores."""
+    if importance_type not in IMPORTANCE_TYPES:
+        choices = ", ".join(IMPORTANCE_TYPES)
+        raise ValueError(f"importance_type must be one of {choices}, not {importance_type!r}.")
+    nodes = model.forest.nodes
+    splits = np.flatnonzero(nodes["feature"] != LEAF)
+    features = nodes["feature"][splits]
+    counts = np.bincount(features)
+    used = np.flatnonzero(counts)
+    if importance_type == "weight":
+        return used, counts[used].astype(np.float64)
+    totals = np.bincount(features, nodes[importance_type.removeprefix("total_")][splits])[used]
+    return used, totals if importance_type.startswith("total_") else totals / counts[used]

@@ -1,0 +1,37 @@
+"""Everything that a model file holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from xgb_numba.model.nodes import Forest
+from xgb_numba.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    forest: Forest
+    schema: Schema
+    # float64 (outputs,): the margin before any tree, on the scale of the link.
+    intercept: np.ndarray
+    # The parameters that the user set, under their scikit-learn names. Always has "objective":
+    # one of XGBoost's names, or a function, whose link is the identity.
+    params: dict[str, Any]
+    # The value that counts as missing, beside NaN.
+    missing: float = np.nan
+    # XGBoost's rule for sparse input, which a model that it trained keeps.
+    absent_is_missing: bool = False
+    # The user's own strings, and "best_iteration" and "best_score" after early stopping.
+    attributes: dict[str, str] = field(default_factory=dict)
+    # A classifier's labels, in the order of their numbers. None if the labels were those numbers.
+    classes: np.ndarray | None = None
+    # Whether the training table was sparse, with 0 for its absent entries. XGBoost reads those as
+    # missing, so its copy of such a model must send missing values the way that 0 goes.
+    fitted_on_sparse: bool = False
+    # Whether any training row had a missing value.
+    fitted_with_missing: bool = False
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.intercept)

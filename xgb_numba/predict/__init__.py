@@ -1,0 +1,1 @@
+"""Adds a forest's leaves to the margins of new rows."""

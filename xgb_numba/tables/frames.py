@@ -1,0 +1,152 @@
+"""Data frames: finding their columns, and reading those as a table."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from narwhals import dependencies as libraries
+
+from xgb_numba.tables.columns import Column, numpy_column
+from xgb_numba.tables.schema import Schema
+from xgb_numba.tables.table import Table
+from xgb_numba.tables.values import FLOAT32, FLOAT64, KINDS
+
+
+class FrameTable(Table):
+    def __init__(self, parts: list[Column], schema: Schema, n_rows: int) -> None:
+        self.parts = parts
+        self.schema = schema
+        self.n_rows = n_rows
+        self.dtype = FLOAT32 if all(part.dtype == FLOAT32 for part in parts) else FLOAT64
+
+    def block(self, start: int, stop: int, features: np.ndarray | None = None) -> np.ndarray:
+        rows = range(self.n_rows)[start:stop]
+        parts = self.parts if features is None else [self.parts[index] for index in features]
+        out = np.empty((len(parts), len(rows)), self.dtype)
+        span = slice(rows.start, rows.start + len(rows))
+        for part, column in zip(parts, out, strict=True):
+            part.read(span, column)
+        return out.T
+
+    def columns(self, features: np.ndarray) -> np.ndarray:
+        return self.block(0, self.n_rows, features).T
+
+    def take(self, rows: np.ndarray) -> "FrameTable":
+        parts = [replace(part, values=part.values[:][rows]) for part in self.parts]
+        return FrameTable(parts, self.schema, len(parts[0].values))
+
+
+@dataclass(slots=True)
+class Frame:
+    """Columns that are converted only when asked for, so that unused ones may hold anything."""
+
+    shape: tuple[int, int]
+    names: tuple[str, ...] | None
+    # From a column's position, and its name for use in errors.
+    column: Callable[[int, str], Column]
+    # The first row as Python objects. None stands for a cell that must be read as a column.
+    first_row: Callable[[], Any] | None = None
+
+
+def open_frame(X: Any) -> Frame | None:
+    """`X` as a frame, or None if it is not one."""
+    if isinstance(X, nw.DataFrame | nw.LazyFrame):
+        X = X.to_native()
+    if libraries.is_pandas_dataframe(X):
+        return _pandas_frame(X)
+    if libraries.is_polars_dataframe(X):
+        return _polars_frame(X)
+    pyarrow = libraries.get_pyarrow()
+    if pyarrow is not None and isinstance(X, pyarrow.Table | pyarrow.RecordBatch):
+        return _arrow_frame(X)
+    if isinstance(X, np.ndarray | list | tuple):
+        return None
+    other = nw.from_native(X, pass_through=True)
+    if isinstance(other, nw.LazyFrame):
+        raise TypeError(f"A lazy frame ({type(X).__name__}) must be collected first.")
+    if isinstance(other, nw.DataFrame):
+        return _arrow_frame(other.to_arrow())
+    return None
+
+
+def series_column(series: Any, name: str) -> Column | None:
+    """A pandas, polars or pyarrow series as a column, or None if it is none of them."""
+    if isinstance(series, nw.Series | nw.DataFrame):
+        series = series.to_native()
+    if libraries.is_pandas_series(series):
+        from xgb_numba.tables.from_pandas import pandas_column
+
+        return pandas_column(series.array, name)
+    if libraries.is_polars_series(series):
+        from xgb_numba.tables.from_polars import polars_column
+
+        return polars_column(series, name)
+    pyarrow = libraries.get_pyarrow()
+    if pyarrow is not None and isinstance(series, pyarrow.Array | pyarrow.ChunkedArray):
+        from xgb_numba.tables.from_arrow import arrow_column
+
+        return arrow_column(series, name)
+    return None
+
+
+def array_frame(
+    values: np.ndarray, mask: np.ndarray | None, is_text: Callable[[int], bool]
+) -> Frame:
+    """The columns of an array of objects, strings or dates.
+
+    An array of strings has no other way to hold numbers, so a column that spells numbers is
+    read as numbers, unless `is_text` says otherwise of its position.
+    """
+
+    def column(position: int, name: str) -> Column:
+        cells = values[:, position]
+        if mask is not None:
+            cells = cells.copy() if cells.dtype.kind in KINDS else cells.astype(object)
+            cells[mask[:, position]] = None
+        if values.dtype.kind in "SUT" and not is_text(position):
+            with contextlib.suppress(ValueError):
+                cells = cells.astype(np.float64)
+        return numpy_column(cells, name)
+
+    return Frame(values.shape, None, column)
+
+
+def _pandas_frame(X: Any) -> Frame:
+    from xgb_numba.tables.from_pandas import first_cell, pandas_column
+
+    names = X.columns.tolist()
+    if X.columns.nlevels > 1:
+        names = [" ".join(map(str, levels)) for levels in names]
+    # The public ways to a column build a Series, which costs ten times as much as the rest.
+    array = X._get_column_array
+    return Frame(
+        X.shape,
+        tuple(map(str, names)),
+        lambda position, name: pandas_column(array(position), name),
+        lambda: [first_cell(array(position)) for position in range(len(names))],
+    )
+
+
+def _polars_frame(X: Any) -> Frame:
+    from xgb_numba.tables.from_polars import polars_column
+
+    return Frame(
+        X.shape,
+        tuple(X.columns),
+        lambda position, name: polars_column(X.to_series(position), name),
+        lambda: X.row(0),
+    )
+
+
+def _arrow_frame(X: Any) -> Frame:
+    from xgb_numba.tables.from_arrow import arrow_column, first_cell
+
+    return Frame(
+        X.shape,
+        tuple(X.schema.names),
+        lambda position, name: arrow_column(X.column(position), name),
+        lambda: list(map(first_cell, X.columns)),
+    )

@@ -1,0 +1,75 @@
+"""Columns from the arrays behind pandas series."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xgb_numba.tables.columns import Column, Converted, numpy_column
+from xgb_numba.tables.values import KINDS, float_dtype
+
+_NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+
+
+def pandas_column(array: Any, name: str) -> Column:
+    if isinstance(array, np.ndarray):
+        if array.dtype.kind == "O" and pd.api.types.infer_dtype(array) == "string":
+            return _text_column(array)
+        return numpy_column(array, name)
+    dtype = array.dtype
+    if isinstance(array, pd.Categorical):
+        return Column("category", array.codes, dtype.categories, is_declared=True)
+    if isinstance(dtype, pd.StringDtype):
+        return _text_column(array)
+    if isinstance(array, _NULLABLE):
+        return Column(KINDS[dtype.kind], Converted(array, _unmasked, dtype.numpy_dtype))
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        return Column("instant", array.view(dtype.base), time_zone=str(dtype.tz))
+    if isinstance(dtype, pd.PeriodDtype):
+        return Column("instant", np.asarray(array.to_timestamp()))
+    if isinstance(dtype, pd.ArrowDtype):
+        from xgb_numba.tables.from_arrow import arrow_column
+
+        return arrow_column(array.__arrow_array__(), name)
+    if isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf":
+        fill = np.nan if pd.isna(array.fill_value) else array.fill_value
+        entries = _Entries(array.sp_index.to_int_index().indices, array.sp_values, fill)
+        return Column(KINDS[dtype.kind], Converted(range(len(array)), entries, dtype.subtype))
+    return pandas_column(np.asarray(array), name)
+
+
+def first_cell(array: Any) -> object:
+    """The first value as a Python object, or None if there is no quick way to it."""
+    if type(array) is np.ndarray:
+        return array.item(0) if array.dtype.kind in "fiubO" else None
+    if type(array) is pd.Categorical:
+        code = array.codes.item(0)
+        cell = None if code < 0 else array.dtype.categories.array[code]
+    else:
+        cell = array[0]
+    return cell.item() if isinstance(cell, np.number | np.bool_) else cell
+
+
+def _text_column(array: Any) -> Column:
+    codes, labels = pd.factorize(array)
+    return Column("category", codes, labels)
+
+
+def _unmasked(array: Any) -> np.ndarray:
+    return array.to_numpy(float_dtype(array.dtype.numpy_dtype), na_value=np.nan)
+
+
+@dataclass(slots=True)
+class _Entries:
+    """A sparse column. Slicing pandas' own would visit every entry for each block of rows."""
+
+    rows: np.ndarray
+    values: np.ndarray
+    fill: float
+
+    def __call__(self, rows: range) -> np.ndarray:
+        first, last = self.rows.searchsorted(np.array([rows.start, rows.stop], self.rows.dtype))
+        out = np.full(len(rows), self.fill, float_dtype(self.values.dtype))
+        out[self.rows[first:last] - rows.start] = self.values[first:last]
+        return out

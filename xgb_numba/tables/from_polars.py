@@ -1,0 +1,87 @@
+"""Columns from polars series."""
+
+import numpy as np
+import polars as pl
+
+from xgb_numba.tables.columns import (
+    Column,
+    Converted,
+    blank_column,
+    code_dtype,
+    object_column,
+    recoded,
+    unsupported,
+)
+from xgb_numba.tables.values import FLOAT64, KINDS
+
+_NUMPY_DTYPES = {
+    getattr(pl, name): np.dtype(name.lower())
+    for family in ("Int", "UInt", "Float")
+    for name in (f"{family}{bits}" for bits in (8, 16, 32, 64))
+    if hasattr(pl, name)
+}
+
+
+def polars_column(series: pl.Series, name: str) -> Column:
+    type_ = series.dtype
+    family = type_.base_type()
+    if family in _NUMPY_DTYPES:
+        dtype = _NUMPY_DTYPES[family]
+        if series.n_chunks() == 1 and not series.has_nulls():
+            return Column(KINDS[dtype.kind], series.to_numpy())
+        return Column(KINDS[dtype.kind], Converted(series, pl.Series.to_numpy, dtype))
+    if family is pl.Enum:
+        labels = type_.categories.to_list()
+        codes = _codes(series).astype(code_dtype(len(labels)))
+        return Column("category", codes, labels, is_declared=True)
+    if family is pl.Boolean:
+        return Column("bool", Converted(series, _floats, np.dtype(bool)))
+    if type_.is_integer():
+        return Column("int", Converted(series, _floats, FLOAT64))
+    if family is pl.Decimal:
+        return Column("float", Converted(series, _decimals, FLOAT64))
+    if family in (pl.Datetime, pl.Date):
+        zone = getattr(type_, "time_zone", None)
+        return Column("instant", Converted(series, pl.Series.to_numpy, FLOAT64), time_zone=zone)
+    if family is pl.Duration:
+        return Column("duration", Converted(series, pl.Series.to_numpy, FLOAT64))
+    if family is pl.Time:
+        return Column("duration", Converted(series, _since_midnight, FLOAT64))
+    if series.null_count() == len(series):
+        return blank_column(len(series))
+    if family is pl.Categorical:
+        return _categorical_column(series)
+    if family is pl.String:
+        labels = series.unique().drop_nulls()
+        return Column("category", _codes(series.cast(pl.Enum(labels))), labels.to_list())
+    if family is pl.Object:
+        return object_column(series.to_list(), name)
+    raise unsupported(name, type_)
+
+
+def _codes(series: pl.Series) -> np.ndarray:
+    codes = series.to_physical()
+    return (codes.cast(pl.Int64).fill_null(-1) if codes.has_nulls() else codes).to_numpy()
+
+
+def _categorical_column(series: pl.Series) -> Column:
+    # The codes index a pool of strings that other columns share, so only those in use count.
+    pooled = _codes(series)
+    example_rows = np.full(int(pooled.max()) + 2, -1)
+    example_rows[pooled] = np.arange(len(pooled))
+    in_use = example_rows[:-1] >= 0
+    labels = series.gather(example_rows[:-1][in_use]).to_list()
+    return Column("category", recoded(pooled, in_use.cumsum() - 1, len(labels)), labels)
+
+
+def _floats(series: pl.Series) -> np.ndarray:
+    return series.cast(pl.Float64).to_numpy()
+
+
+def _decimals(series: pl.Series) -> np.ndarray:
+    # Parsing gives the nearest float, which the direct cast can miss.
+    return _floats(series.cast(pl.String))
+
+
+def _since_midnight(series: pl.Series) -> np.ndarray:
+    return series.to_physical().cast(pl.Duration("ns")).to_numpy()

@@ -1,0 +1,94 @@
+"""A SciPy sparse matrix as a table."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from xgb_numba.tables.schema import Schema
+from xgb_numba.tables.table import Table
+from xgb_numba.tables.values import float_dtype, is_code, mark_missing, missing_marker
+
+
+class SparseTable(Table):
+    is_sparse = True
+
+    def __init__(self, matrix: Any, schema: Schema, fill: float) -> None:
+        """`matrix` is a canonical `csr_array` or `csc_array` of clean values."""
+        self.matrix = matrix
+        self.schema = schema
+        self.fill = fill
+        self.n_rows = matrix.shape[0]
+        self.dtype = matrix.dtype
+        self._forms = {matrix.format: matrix}
+
+    def block(self, start: int, stop: int, features: np.ndarray | None = None) -> np.ndarray:
+        rows = self.sparse_rows()
+        if features is None:
+            return self._dense(rows, np.arange(*slice(start, stop).indices(self.n_rows)))
+        part = rows[start:stop][:, features]
+        return self._dense(part, np.arange(part.shape[0]))
+
+    def columns(self, features: np.ndarray) -> np.ndarray:
+        return self._dense(self.entries(), np.asarray(features, np.intp))
+
+    def take(self, rows: np.ndarray) -> "SparseTable":
+        return SparseTable(self.sparse_rows()[rows], self.schema, self.fill)
+
+    def entries(self) -> Any:
+        return self._form("csc")
+
+    def sparse_rows(self) -> Any:
+        return self._form("csr")
+
+    def _form(self, name: str) -> Any:
+        if name not in self._forms:
+            self._forms.setdefault(name, self.matrix.asformat(name))
+        return self._forms[name]
+
+    def _dense(self, matrix: Any, lines: np.ndarray) -> np.ndarray:
+        """Those rows of a CSR matrix or columns of a CSC one, each as a row of the result."""
+        length = matrix.shape[1 if matrix.format == "csr" else 0]
+        out = np.full((len(lines), length), self.fill, self.dtype)
+        starts = matrix.indptr[lines]
+        sizes = matrix.indptr[lines + 1] - starts
+        entries = np.arange(sizes.sum()) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
+        out[np.repeat(np.arange(len(lines)), sizes), matrix.indices[entries]] = matrix.data[entries]
+        return out
+
+
+def read_sparse(X: Any, schema: Schema, missing: Any, absent_is_missing: bool) -> SparseTable:
+    matrix = _canonical(X)
+    marker = missing_marker(missing, matrix.dtype)
+    dtype = float_dtype(matrix.dtype)
+    if marker is not None or schema.n_categories:
+        matrix.data = matrix.data.astype(dtype)
+        mark_missing(matrix.data, marker)
+        _drop_unknown_codes(matrix, schema)
+    matrix.data = np.require(matrix.data, dtype, ["C", "A"])
+    return SparseTable(matrix, schema, np.nan if absent_is_missing or marker == 0 else 0.0)
+
+
+def _canonical(X: Any) -> Any:
+    """A new CSR or CSC array with sorted, distinct indices. It may share the buffers of `X`."""
+    if X.format not in ("csr", "csc"):
+        X = X.tocsr()
+    container = sparse.csr_array if X.format == "csr" else sparse.csc_array
+    buffers = tuple(np.ascontiguousarray(part) for part in (X.data, X.indices, X.indptr))
+    matrix = container(buffers, shape=X.shape)
+    # Neither SciPy's routines nor the kernels check an index.
+    matrix.check_format(full_check=True)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _drop_unknown_codes(matrix: Any, schema: Schema) -> None:
+    if not schema.n_categories:
+        return
+    if matrix.format == "csr":
+        limits = schema.code_limits[matrix.indices]
+    else:
+        limits = np.repeat(schema.code_limits, np.diff(matrix.indptr))
+    matrix.data[(limits >= 0) & ~is_code(matrix.data, limits)] = np.nan

@@ -1,0 +1,46 @@
+"""The user's table as numbers: the one view of it that training and prediction have."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from xgb_numba.tables.schema import Schema
+
+
+class Table(ABC):
+    """Reads the user's data in place, a part at a time, and never writes to it.
+
+    Values are float32 where that loses nothing, and float64 otherwise. Every kind of missing
+    value is NaN. A categorical column holds NaN or a whole number below its count of categories.
+    The reading methods may be called from several threads at once.
+    """
+
+    schema: Schema
+    n_rows: int
+    dtype: np.dtype  # of everything that the reading methods return
+    is_sparse = False
+    # The value of an entry that `entries` and `sparse_rows` leave out: 0 or NaN.
+    fill = 0.0
+    # Whether `block(start, stop)` is a view, which costs nothing however many rows it spans.
+    is_view = False
+
+    @abstractmethod
+    def block(self, start: int, stop: int, features: np.ndarray | None = None) -> np.ndarray:
+        """Those rows of those features (default: all), contiguous in C or Fortran order."""
+
+    @abstractmethod
+    def columns(self, features: np.ndarray) -> np.ndarray:
+        """A fresh C-ordered array of shape (features, rows), which the caller may change."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Table":
+        """The rows at these positions, under the same schema."""
+
+    def entries(self) -> Any:
+        """Of a sparse table: a canonical `csc_array`."""
+        raise NotImplementedError
+
+    def sparse_rows(self) -> Any:
+        """Of a sparse table: a canonical `csr_array`."""
+        raise NotImplementedError

@@ -1,0 +1,105 @@
+"""The values that come one to a row: labels, weights and base margins."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from xgb_numba.tables.columns import Column, numpy_column
+from xgb_numba.tables.frames import open_frame, series_column
+from xgb_numba.tables.matching import labels_as_numbers
+from xgb_numba.tables.schema import NUMERIC_KINDS
+from xgb_numba.tables.values import KINDS, refuse_complex
+
+# Sums of squares stay finite below this.
+MAX_MAGNITUDE = 1e100
+
+
+def read_labels(y: Any, n_rows: int) -> np.ndarray:
+    """float64 of shape (rows, targets), in C order. It may share memory with `y`."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    labels = _by_row(_floats(y, "y"), n_rows, "y")
+    if labels.shape[1] == 0:
+        raise ValueError("y has no columns.")
+    _check_range(labels, -MAX_MAGNITUDE, "y")
+    return labels
+
+
+def read_weights(w: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
+    """Contiguous float64 of shape (rows,). It may share memory with `w`."""
+    if w is None:
+        return None
+    weights = _by_row(_floats(w, name), n_rows, name)
+    if weights.shape[1] != 1:
+        raise ValueError(f"{name} must have one value a row, but it has shape {weights.shape}.")
+    _check_range(weights, 0.0, name)
+    return weights.reshape(n_rows)
+
+
+def read_margins(m: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
+    """float64 of shape (rows, outputs), in C order. It may share memory with `m`."""
+    if m is None:
+        return None
+    margins = _floats(m, "base_margin")
+    if margins.shape == (n_rows * n_outputs,):
+        margins = margins.reshape(n_rows, n_outputs)
+    margins = _by_row(margins, n_rows, "base_margin")
+    if margins.shape[1] != n_outputs:
+        raise ValueError(
+            f"base_margin has {margins.shape[1]} values a row, but the model has {n_outputs} "
+            "outputs."
+        )
+    _check_range(margins, -MAX_MAGNITUDE, "base_margin")
+    return margins
+
+
+def _floats(source: Any, name: str) -> np.ndarray:
+    """Any container of numbers as float64, with NaN for null."""
+    if (column := series_column(source, name)) is not None:
+        return _column_floats(column, name)
+    if (frame := open_frame(source)) is not None:
+        out = np.empty(frame.shape)
+        for position in range(frame.shape[1]):
+            out[:, position] = _column_floats(frame.column(position, name), name)
+        return out
+    array = np.asarray(source.toarray() if issparse(source) else source)
+    refuse_complex(array.dtype, name)
+    if KINDS.get(array.dtype.kind) not in NUMERIC_KINDS:
+        array = _column_floats(numpy_column(array.ravel(), name), name).reshape(array.shape)
+    if isinstance(source, np.ma.MaskedArray):
+        array = np.where(source.mask, np.nan, array)
+    return np.require(array, np.float64, ["C", "A"])
+
+
+def _column_floats(column: Column, name: str) -> np.ndarray:
+    numeric = column if column.kind in NUMERIC_KINDS else labels_as_numbers(column)
+    if numeric is None:
+        contents = "text" if column.kind == "category" else "dates or durations"
+        raise ValueError(f"{name} must hold numbers, but it holds {contents}.")
+    return np.require(numeric.values[:], np.float64, ["C", "A"])
+
+
+def _by_row(values: np.ndarray, n_rows: int, name: str) -> np.ndarray:
+    if values.ndim not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions, not shape {values.shape}.")
+    if len(values) != n_rows:
+        raise ValueError(f"{name} has {len(values):,} rows, but X has {n_rows:,}.")
+    return values.reshape(n_rows, 1) if values.ndim == 1 else values
+
+
+def _check_range(values: np.ndarray, lowest: float, name: str) -> None:
+    # A NaN makes both extremes NaN, which fails the comparisons.
+    if values.size == 0 or (values.min() >= lowest and values.max() <= MAX_MAGNITUDE):
+        return
+    row, column = np.argwhere(~((values >= lowest) & (values <= MAX_MAGNITUDE)))[0]
+    value = values[row, column]
+    if np.isnan(value):
+        cause = "NaN or a null"
+    elif np.isinf(value):
+        cause = "infinity"
+    elif abs(value) > MAX_MAGNITUDE:
+        cause = f"{value:g}, beyond the limit of ±{MAX_MAGNITUDE:g},"
+    else:
+        cause = f"a negative value, {value:g},"
+    raise ValueError(f"{name} contains {cause} in row {row}.")
