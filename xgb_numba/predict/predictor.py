@@ -66,7 +66,7 @@ def batches(
         count = min(size, table.n_rows - start)
         values = table.block(start, start + count) if rows is None else rows.data
         yield Batch(
-            values=values,
+            values=values.ravel("K"),  # a view, in the order of memory
             row_step=n_features if values.flags.c_contiguous else 1,
             feature_step=1 if values.flags.c_contiguous else count,
             row_starts=_NONE if rows is None else rows.indptr[start:],
