@@ -1,15 +1,11 @@
 """Compiling ahead of time, for container images."""
 
 import itertools
-import json
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from xgb_numba.booster.booster import Booster
-from xgb_numba.io.thresholds import flip_points
-from xgb_numba.model.dump import shown_numbers
 from xgb_numba.sklearn import XGBRegressor
 
 _ROWS, _FEATURES = 10_000, 40  # enough for threads, for sweeps and for sparse storage
@@ -18,7 +14,7 @@ _ROWS, _FEATURES = 10_000, 40  # enough for threads, for sweeps and for sparse s
 def precompile(**params: Any) -> None:
     """Fills the compile cache for `XGBRegressor(**params)`, by using it on small generated tables.
 
-    That covers fitting, evaluation, prediction, SHAP values and model files, on float32 and
+    That covers fitting, evaluation, prediction and SHAP values, on float32 and
     float64 values, dense and sparse, with and without categories and sample weights.
     """
     rng = np.random.default_rng(0)
@@ -40,17 +36,3 @@ def precompile(**params: Any) -> None:
                 model.predict(rows)
         for n_rows in (1, 99):
             model.get_booster().predict(table[:n_rows], pred_contribs=True)
-        _use_files(model.get_booster())
-
-
-def _use_files(booster: Booster) -> None:
-    booster.get_dump()
-    # What a frame of the trees and a drawing of one need, without pandas or Matplotlib.
-    shown_numbers(booster.model.forest.nodes)
-    flip_points(np.zeros(1, np.float32))
-    for encoding in ("ubj", "json"):
-        Booster(model_file=booster.save_raw(encoding))
-    # Without our attributes, a file is read as XGBoost's.
-    document = json.loads(booster.save_raw("json"))
-    document["learner"]["attributes"] = {}
-    Booster(model_file=json.dumps(document).encode())

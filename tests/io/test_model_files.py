@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests.predict.naive_predict import naive_margins
 from tests.random_models import SCHEMA, random_model, random_rows
 from xgb_numba.io import decode, encode, load, save
-from xgb_numba.model.nodes import LEAF, NODE
+from xgb_numba.model.nodes import NODE
 from xgb_numba.objectives.links import LINKS, link_of
 from xgb_numba.tables.schema import Schema
 
@@ -36,7 +36,8 @@ def assert_same(found, model):
     assert found.intercept.tobytes() == model.intercept.tobytes()
     assert found.attributes == model.attributes
     # Unlike ==, repr tells 1 from 1.0 and True, and finds NaN equal to itself.
-    for name in ("schema", "params", "missing", "absent_is_missing"):
+    flags = "fitted_on_sparse", "fitted_with_missing", "fitted_with_base_margin"
+    for name in ("schema", "params", "missing", "absent_is_missing", "classes", *flags):
         assert repr(getattr(found, name)) == repr(getattr(model, name))
 
 
@@ -63,7 +64,7 @@ def assert_close(found, expected):
 @pytest.mark.parametrize(("n_rounds", "n_splits"), [(0, 0), (2, 0), (4, 30)])
 def test_trees_round_trip(encoding, n_rounds, n_splits):
     model = random_model(n_rounds=n_rounds, n_splits=n_splits, n_outputs=2)
-    assert_same(decode(memoryview(encode(model, encoding))), model)
+    assert_same(decode(memoryview(encode(model, encoding, warn=False))), model)
 
 
 @both_encodings
@@ -77,9 +78,11 @@ def test_row_20_missing_and_parameters_are_restored(encoding):
         "interaction_constraints": ((0, 1), ["a"]),
         "feature_weights": np.array([1, 2.5, 3, 4], np.float32),
         "max_delta_step": None,
+        "feature_types": {"c"},
         "enable_categorical": True,
     }
     model = replace(random_model(params=params), missing=-999.0, absent_is_missing=True)
+    model = replace(model, fitted_with_missing=True, fitted_with_base_margin=True)
     unsaved = {"n_jobs": 4, "callbacks": [print], "random_state": np.random.default_rng(0)}
     assert_same(decode(encode(replace(model, params=model.params | unsaved), encoding)), model)
 
@@ -144,7 +147,7 @@ def test_saving_names_the_column_that_float32_cannot_split():
     model = random_model()
     nodes = model.forest.nodes
     model = with_nodes(model, threshold32=np.where(nodes["feature"] == 0, np.nan, 1))
-    with pytest.warns(UserWarning, match=r"splits between in 'a\[0\]<1'\."):
+    with pytest.warns(UserWarning, match=r"splits in 'a\[0\]<1'\."):
         document = json.loads(encode(model, "json"))
     trees = document["learner"]["gradient_booster"]["model"]["trees"]
     written = np.concatenate([tree["split_conditions"] for tree in trees], dtype=np.float32)
@@ -200,29 +203,69 @@ def test_xgboost_predicts_the_same_on_a_frame(encoding, tmp_path):
 
 @both_encodings
 def test_a_file_that_xgboost_only_saved_again_is_still_exact(encoding):
-    model = replace(random_model(), missing=-999.0)
+    model = replace(random_model(n_outputs=2), missing=-999.0)
     booster = in_xgboost(model, encoding)
     booster.set_attr(note="seen")
     assert_same(decode(booster.save_raw(encoding)), replace(model, attributes={"note": "seen"}))
 
 
 @both_encodings
-def test_a_file_that_xgboost_trained_further_is_xgboosts(encoding):
-    X = random_rows(NUMERIC)
-    matrix = xgboost.DMatrix(X, np.arange(len(X)), nthread=1)
-    start = in_xgboost(random_model(schema=NUMERIC), encoding)
+@pytest.mark.filterwarnings("error")
+def test_a_file_that_xgboost_trained_further_keeps_missing_and_its_columns(encoding):
+    kinds, labels = ("instant", "category", "float"), {1: (0.5, 1.5, 2.5)}
+    schema = Schema(kinds, ("when", "size\b", "x"), {1: 3}, labels, {0: "Asia/Tokyo"})
+    saved = random_model(schema=schema, params={"max_depth": 2})
+    saved = replace(saved, missing=-999.0, attributes={"best_iteration": "1", "best_score": "2"})
+    start, X = in_xgboost(saved, encoding), random_rows(schema)
+    columns = {"feature_names": start.feature_names, "feature_types": start.feature_types}
+    matrix = xgboost.DMatrix(X, np.arange(len(X)), nthread=1, enable_categorical=True, **columns)
     booster = xgboost.train({"nthread": 1}, matrix, 2, xgb_model=start)
     model = decode(booster.save_raw(encoding))
     assert (model.forest.n_rounds, model.absent_is_missing, model.attributes) == (5, True, {})
+    assert (model.schema, model.missing, model.params["max_depth"]) == (schema, -999, 2)
     assert_close(booster.predict(matrix), predictions(model, X))
 
 
-def test_a_leaf_edited_in_the_standard_arrays_is_honoured():
-    model = random_model(schema=NUMERIC, n_rounds=1, n_splits=0)
-    document = json.loads(encode(model, "json"))
+def test_a_file_whose_trees_xgboost_changed_loads_with_a_warning():
+    sliced = in_xgboost(replace(random_model(schema=NUMERIC), missing=-999.0), "ubj")[1:]
+    with pytest.warns(UserWarning, match="do not match the checksum"):
+        model = decode(sliced.save_raw())
+    assert (model.forest.n_rounds, model.missing) == (2, -999)
+
+
+def test_an_edited_file_loads_only_without_our_attributes():
+    document = json.loads(encode(random_model(schema=NUMERIC, n_rounds=1, n_splits=0), "json"))
+    assert decode(json.dumps(document, indent=2).encode()).forest.n_trees == 1
     document["learner"]["gradient_booster"]["model"]["trees"][0]["split_conditions"] = [8.0]
-    (leaf,) = decode(json.dumps(document).encode()).forest.nodes
-    assert (leaf["feature"], leaf["value"]) == (LEAF, 8)
+    with pytest.raises(ValueError, match=r"checksum.*delete the attributes"):
+        decode(json.dumps(document).encode())
+    document["learner"]["attributes"] = {}
+    assert decode(json.dumps(document).encode()).forest.nodes["value"] == [8]
+
+
+@both_encodings
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array(["no", "yes é"]),
+        np.array(["no", "yes"], object),
+        np.array([False, True]),
+        np.array([3, 2**64 - 1], np.uint64),
+        np.array([-1, 1], np.int8),
+        np.array([0.1, 2.0], np.float32),
+        np.array(["2020-01-01", "2021-01-01"], "datetime64[ns]"),
+    ],
+    ids=lambda classes: classes.dtype.name,
+)
+def test_class_labels_keep_their_type(encoding, classes):
+    model = replace(random_model(), classes=classes)
+    assert_same(decode(encode(model, encoding)), model)
+
+
+def test_a_series_among_the_parameters_is_restored():
+    pd = pytest.importorskip("pandas")
+    model = random_model(params={"monotone_constraints": pd.Series({"number": -1})})
+    assert_same(decode(encode(model, "ubj")), model)
 
 
 def test_the_suffix_chooses_the_encoding(tmp_path):
@@ -239,7 +282,7 @@ def test_the_suffix_chooses_the_encoding(tmp_path):
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     def full_disk(descriptor):
-        raise OSError("No space left on device")
+        raise OSError(28, "No space left on device")
 
     path, model = tmp_path / "model.ubj", random_model()
     save(model, path)

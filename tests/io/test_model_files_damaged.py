@@ -3,17 +3,19 @@
 import json
 import struct
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.io.test_model_files import both_encodings, with_nodes
+from tests.io.test_model_files import assert_same, both_encodings, with_nodes
 from tests.io.test_model_files_of_xgboost import stored
 from tests.random_models import random_model
-from xgb_numba.io import decode, encode, extras, json_text, load
+from xgb_numba.io import decode, encode, json_text, load, own_attributes
 from xgb_numba.io.fields import MAX_BYTES
+from xgb_numba.io.pickles import pickled_state, unpickled_model
 from xgb_numba.model.nodes import LEAF
 
 pytestmark = pytest.mark.filterwarnings("ignore:XGBoost before 3.4")
@@ -73,8 +75,7 @@ def mutate(document, data):
         del container[key]
     else:
         container[key] = value
-    # With no spaces, so that the kernels read whatever they can.
-    return json.dumps(document, separators=(",", ":")).encode()
+    return json.dumps(document).encode()
 
 
 def overwrite(contents, data):
@@ -99,14 +100,33 @@ def test_any_changed_bytes(contents, data):
 @given(st.booleans(), st.data())
 def test_any_change_to_our_attributes_under_a_matching_digest(in_header, data):
     document = json.loads(OURS["json"])
-    attributes = document["learner"]["attributes"]
-    header, trees = extras.payloads(attributes)
+    _, header, trees, of_trees, _ = own_attributes.read_own_attributes(
+        document["learner"]["attributes"]
+    )
     if in_header:
         header = mutate(json.loads(header), data)
     else:
         trees = overwrite(trees, data)
-    attributes.update(extras.seal(header, trees, attributes[extras.DIGEST].split(":")[0]))
+    own_attributes.add_own_attributes(document, header, trees, of_trees)
     assert_refused_or_sound(json_text.dumps(document))
+
+
+@both_encodings
+@pytest.mark.filterwarnings("error")
+def test_no_flipped_bit_changes_the_model_silently(encoding):
+    model = replace(random_model(n_splits=3), attributes={"best_iteration": "1"})
+    contents, rng, n_loaded = encode(model, encoding), np.random.default_rng(0), 0
+    for position, bit in rng.integers([len(contents), 8], size=(700, 2)).tolist():
+        damaged = contents.copy()
+        damaged[position] ^= 1 << bit
+        try:
+            found = decode(damaged)
+        except ValueError:
+            continue
+        assert_same(found, model)
+        n_loaded += 1
+    # In JSON, a change to a number's last digit may leave the same float32.
+    assert n_loaded <= (10 if encoding == "json" else 0)
 
 
 def test_a_number_in_place_of_each_field():
@@ -144,18 +164,21 @@ def test_an_unsound_root(field, value, reason):
     model = random_model()
     values = model.forest.nodes[field].copy()
     values[0] = value
+    unsound = with_nodes(model, **{field: values})
     with pytest.raises(ValueError, match=reason):
-        decode(encode(with_nodes(model, **{field: values}), "ubj", warn=False))
+        unpickled_model(pickled_state(unsound))
+    with pytest.raises(ValueError, match=reason):
+        encode(unsound, "ubj")
 
 
 @pytest.mark.parametrize(
     ("name", "text", "reason"),
     [
-        (extras.VERSION, "3", "format version 3.*Upgrade"),
-        (extras.VERSION, "1", "incomplete"),
-        (extras.TREES, "AA?A", "incomplete"),
-        (extras.TREES, "AAAA", "damaged"),
-        (extras.HEADER, "é", "incomplete"),
+        (own_attributes.VERSION, "4", "format version 4.*Upgrade"),
+        (own_attributes.VERSION, "1", "damaged"),
+        (own_attributes.TREES, "AA?A", "damaged"),
+        (own_attributes.TREES, "AAAA", "damaged"),
+        (own_attributes.HEADER, "é", "damaged"),
     ],
 )
 def test_our_attributes_from_the_future_or_damaged(name, text, reason):

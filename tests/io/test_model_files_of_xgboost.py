@@ -19,7 +19,7 @@ from tests.io.test_model_files import (
 )
 from tests.predict.naive_predict import naive_leaves, naive_margins
 from xgb_numba.io import decode, encode
-from xgb_numba.io.thresholds import flip_points
+from xgb_numba.model.thresholds import flip_points
 from xgb_numba.tables.schema import MAX_CATEGORIES
 
 ARCHIVES = sorted(Path(__file__).parent.with_name("models").glob("xgboost-*.zip"))
@@ -170,6 +170,23 @@ def test_trees_are_placed_by_their_ids(encoding):
         decode(swapped)
     found = decode(swapped.replace(tree_id % 9, tree_id % 1)).forest.tree(0).nodes
     assert found.tolist() == decode(contents).forest.tree(1).nodes.tolist()
+
+
+def from_before_1_6(booster, **attributes):
+    document = json.loads(booster.save_raw("json"))
+    block = document["learner"]["gradient_booster"]["model"]
+    del block["iteration_indptr"], block["gbtree_model_param"]["num_parallel_tree"]
+    document["learner"]["attributes"] = attributes
+    return json.dumps(document).encode()
+
+
+def test_an_old_forest_has_whole_rounds_or_is_refused():
+    booster = trained(num_parallel_tree=3)
+    model = decode(from_before_1_6(booster, best_iteration="1", best_ntree_limit="6"))
+    assert model.forest.round_starts.tolist() == [0, 3, 6]
+    assert decode(from_before_1_6(booster)).forest.n_trees == 6
+    with pytest.raises(ValueError, match="how many trees make a round"):
+        decode(from_before_1_6(booster, best_iteration="1"))
 
 
 def test_a_snapshot_loads():

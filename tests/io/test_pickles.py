@@ -3,6 +3,7 @@
 import pickle
 import pickletools
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -27,9 +28,32 @@ def test_a_pickle_restores_what_a_file_does(n_rounds, protocol):
     model = random_model(n_rounds=n_rounds, n_outputs=2, params=params)
     model = replace(model, missing=-9.0, absent_is_missing=True, attributes={"\b": "é\ud800"})
     found = pickle.loads(pickle.dumps(Booster(model_file=model), protocol)).model
-    assert found.params.pop("n_jobs", None) is None
-    assert_same(found, decode(encode(model, "ubj")))
+    assert_same(found, decode(encode(model, "ubj", warn=False)))
     assert found.forest.nodes.flags.aligned
+
+
+def test_a_pickle_also_keeps_what_json_cannot_hold():
+    params = {"n_jobs": 2, "eval_metric": [np.mean], "random_state": np.random.RandomState(3)}
+    model = replace(random_model(params=params), classes=np.array([Decimal(1), Decimal(2)]))
+    found = pickle.loads(pickle.dumps(Booster(model_file=model))).model
+    assert (found.params["n_jobs"], found.params["eval_metric"]) == (2, [np.mean])
+    assert found.params["random_state"].random() == np.random.RandomState(3).random()
+    assert repr(found.classes) == repr(model.classes)
+    with pytest.raises(ValueError, match="class labels"):
+        encode(model, "ubj")
+
+
+def test_a_booster_with_no_model_keeps_its_parameters():
+    booster = pickle.loads(pickle.dumps(Booster({"max_depth": 2})))
+    booster.load_model(random_model())
+    assert booster.params["max_depth"] == 2
+
+
+def test_skops_round_trips():
+    skops = pytest.importorskip("skops.io")
+    model = random_model()
+    stored = skops.dumps(Booster(model_file=model))
+    assert_same(skops.loads(stored, trusted=["xgb_numba.booster.booster.Booster"]).model, model)
 
 
 def test_a_pickle_names_no_class_but_the_booster():
@@ -50,7 +74,7 @@ def test_padding_is_left_out():
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ({"version": 3}, "pickle has format version 3.*Upgrade"),
+        ({"version": 4}, "pickle has format version 4.*Upgrade"),
         ({"n_features": 5}, "damaged"),
         ({"nodes": STATE["nodes"][:-1] + b"\1"}, "damaged"),
         ({"sets": None}, "wrong type"),

@@ -11,6 +11,7 @@ from tests.random_models import SCHEMA, random_model
 from xgb_numba.io import decode
 from xgb_numba.model.dump import dump_trees, trees_to_dataframe
 from xgb_numba.model.nodes import LEAF, NODE, Forest, Tree, unpack_set
+from xgb_numba.model.thresholds import FLOAT32_MAX
 from xgb_numba.tables.schema import Schema
 
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
@@ -65,6 +66,7 @@ def test_float64_numbers_round_trip():
     printed = dict(re.findall(r"(\d+):(?:\[f0<|leaf=)([^\]\n]+)", text))
     for node in flatten(json.loads(dump_trees(model, dump_format="json")[0])):
         exact = model.forest.nodes[node["nodeid"]]["value" if "leaf" in node else "threshold"]
+        exact = max(exact, -FLOAT32_MAX)
         assert node.get("leaf", node.get("split_condition")) == exact
         assert float(printed.pop(str(node["nodeid"]))) == exact
     assert not printed
@@ -72,7 +74,7 @@ def test_float64_numbers_round_trip():
 
 def naive_text(model, tree, index=0, depth=0):
     def digits(number):
-        return orjson.dumps(float(number)).decode().removesuffix(".0").replace("null", "-inf")
+        return orjson.dumps(max(float(number), -FLOAT32_MAX)).decode().removesuffix(".0")
 
     node, start = tree.nodes[index], "\t" * depth + f"{index}:"
     cover = f",cover={digits(node['cover'])}\n"

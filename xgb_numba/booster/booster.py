@@ -18,7 +18,7 @@ from xgb_numba.explain import shap_model
 from xgb_numba.io.pickles import pickled_state, unpickled_model
 from xgb_numba.model.dump import dump_trees, read_fmap, trees_to_dataframe
 from xgb_numba.model.importance import feature_scores
-from xgb_numba.model.model import Model
+from xgb_numba.model.model import Model, without_best
 from xgb_numba.model.nodes import Forest, Tree
 from xgb_numba.objectives.links import link_of
 from xgb_numba.objectives.losses import check_labels
@@ -27,11 +27,6 @@ from xgb_numba.parameters import canonical, checked, resolve
 from xgb_numba.tables.dmatrix import DMatrix, labelled, renamed, type_names
 
 Rounds = tuple[int, int] | None
-_BEST = ("best_iteration", "best_score")
-
-
-def without_best(attributes: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in attributes.items() if name not in _BEST}
 
 
 def _with_params(model: Model, changes: Mapping[str, Any]) -> Model:
@@ -347,10 +342,15 @@ class Booster:
 
     __copy__ = copy
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> dict[str, Any]:
         if self._model is None:
-            return type(self), (self._early_params,)
-        return type(self), ({"n_jobs": self.params.get("n_jobs")},), pickled_state(self.model)
+            return {"params": self._early_params}
+        return pickled_state(self.model)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.load_model(unpickled_model(state))
+        # A pickle of version 2 has called the constructor already, to pass it `n_jobs`.
+        Booster.__init__(self, vars(self).get("_early_params"))
+        if "version" in state:
+            self.load_model(unpickled_model(state))
+        else:
+            self.set_param(state["params"])

@@ -11,6 +11,7 @@ from xgb_numba.atomic_write import write_atomically
 from xgb_numba.io import json_text, ubjson
 from xgb_numba.io.checks import check_model
 from xgb_numba.io.fields import MAX_BYTES, require
+from xgb_numba.io.for_xgboost import copy_for_xgboost
 from xgb_numba.io.read_model import read_model
 from xgb_numba.io.write_model import write_model
 from xgb_numba.model.model import Model
@@ -18,20 +19,29 @@ from xgb_numba.model.model import Model
 _JSON_START = re.compile(rb'\s*\{\s*"')
 
 
-def encode(model: Model, format: str, *, warn: bool = True) -> bytearray:
+def encode(
+    model: Model, format: str, *, warn: bool = True, reads_intercept_lists: bool = False
+) -> bytearray:
     """The bytes of a "json" or "ubj" file. With `warn`, says what XGBoost would misread."""
     if format not in ("json", "ubj"):
         raise ValueError(f"The format must be 'json' or 'ubj', not {format!r}.")
-    contents = (json_text if format == "json" else ubjson).dumps(write_model(model, warn))
     # A file that could not be loaded must not replace one that can.
+    check_model(model)
+    copy = copy_for_xgboost(model, reads_intercept_lists=reads_intercept_lists)
+    contents = (json_text if format == "json" else ubjson).dumps(write_model(model, copy))
     _check_size(len(contents))
-    return contents
+    if warn and copy.misreadings:
+        reasons = " ".join(copy.misreadings)
+        warnings.warn(
+            f"XGBoost would misread this file. {reasons} xgb_numba loads it exactly.", stacklevel=3
+        )
+    return bytearray(contents)
 
 
 def decode(data: bytes | bytearray | memoryview) -> Model:
     """The model in a file's bytes. Raises ValueError unless it is whole and consistent."""
     _check_size(memoryview(data).nbytes)
-    contents = data if isinstance(data, bytes | bytearray) else bytes(data)
+    contents = bytes(data)
     if _JSON_START.match(contents):
         document = json_text.loads(contents)
     elif contents.startswith(b"{"):

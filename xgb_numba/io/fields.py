@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.model.nodes import offsets
-
 MAX_BYTES = 2**31 - 1
 MAX_DEPTH = 32
 MAX_OUTPUTS = 2**20
-# Of nodes, of listed categories and of words of category bits, each over the whole forest.
+# This limits a forest's nodes, its listed categories, and its words of category bits.
 MAX_ENTRIES = 2**27
-
-NO_FAULT = -1
 
 _REQUIRED: Any = object()
 _STRUCT_CODES = {"uint8": "B", "int32": "i", "int64": "q", "float32": "f", "float64": "d"}
@@ -26,16 +22,8 @@ def invalid(reason: str) -> ValueError:
 
 def require(condition: Any, reason: str) -> None:
     """Refuse the file unless `condition`, a truth value or an array of them, holds throughout."""
-    if isinstance(condition, np.ndarray):
-        condition = np.count_nonzero(condition) == condition.size  # far quicker to call than `all`
-    if not condition:
+    if not (condition.all() if isinstance(condition, np.ndarray) else condition):
         raise invalid(reason)
-
-
-def require_no_fault(fault: int, reasons: tuple[str, ...]) -> None:
-    """`fault` is from a kernel: the index of a reason, or NO_FAULT."""
-    if fault != NO_FAULT:
-        raise invalid(reasons[fault])
 
 
 def get(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIRED) -> Any:
@@ -82,7 +70,9 @@ def require_offsets(starts: np.ndarray, total: int, name: str) -> None:
     require(ends_agree and starts[:-1] <= starts[1:], f"{name} must rise from 0 to {total}")
 
 
-def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The positions `start, ..., start + size - 1` of every pair, end to end."""
-    firsts = offsets(sizes)
-    return np.repeat(starts - firsts[:-1], sizes) + np.arange(firsts[-1])
+def require_known_version(version: int, latest: int, what: str) -> None:
+    if version > latest:
+        raise ValueError(
+            f"This {what} has format version {version}, and this release of xgb_numba reads"
+            f" up to version {latest}. Upgrade xgb_numba to load it."
+        )

@@ -1,15 +1,16 @@
-"""Rounding for the standard fields, which must be finite."""
+"""Rounding for XGBoost's fields, which must be finite."""
+
+from typing import Any
 
 import numpy as np
 
-from xgb_numba.jit.decorators import inline
+from xgb_numba.model.thresholds import FLOAT32_MAX
 
-FLOAT32_MAX = float(np.finfo(np.float32).max)
+# This is the one float32 whose shortest digits, read as float64 and rounded, give its neighbour.
+_MISREAD = np.uint32(0x15AE43FD).view(np.float32)
 
 
-@inline
-def to_float32(value: float) -> np.float32:
-    """The nearest finite float32, with 0 for NaN."""
-    if abs(value) <= FLOAT32_MAX:
-        return np.float32(value)
-    return np.float32(FLOAT32_MAX * ((value > 0) - (value < 0)))
+def to_float32(values: Any) -> Any:
+    """The nearest finite float32 values that survive being written as JSON, with 0 for NaN."""
+    rounded = np.nan_to_num(values).clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
+    return np.where(abs(rounded) == _MISREAD, np.nextafter(rounded, 0), rounded)[()]

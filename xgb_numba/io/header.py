@@ -1,6 +1,5 @@
 """Everything in a model but its trees, as JSON. Model files and pickles both hold it."""
 
-import contextlib
 import json
 from typing import Any, get_args
 
@@ -9,25 +8,36 @@ import numpy as np
 from xgb_numba.io import json_text
 from xgb_numba.io.fields import get, get_array, get_list, require
 from xgb_numba.io.objective import objective_name
-from xgb_numba.io.values import tagged, untagged
+from xgb_numba.io.tagged_json import read_classes, storable, tagged, untagged, write_classes
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import Forest
 from xgb_numba.objectives.links import LINKS
 from xgb_numba.tables.schema import Kind, Schema
 
+# A thread count belongs to the machine, not to the model.
+_THREAD_COUNTS = ("n_jobs", "nthread")
+# Versions 1 and 2 lack these.
+_FLAGS = ("fitted_on_sparse", "fitted_with_missing", "fitted_with_base_margin")
+
+
+def left_out_params(model: Model) -> dict[str, Any]:
+    """The parameters that a header does not hold."""
+    params = model.params.items()
+    return {name: value for name, value in params if name in _THREAD_COUNTS or not storable(value)}
+
 
 def write_header(model: Model, attributes: dict[str, str]) -> bytes:
-    schema = model.schema
-    params = {}
-    for name, value in model.params.items():
-        # A thread count belongs to the machine, not to the model.
-        if name not in ("n_jobs", "nthread"):
-            with contextlib.suppress(TypeError):
-                params[name] = tagged(value)
+    schema, left_out = model.schema, left_out_params(model)
+    params = {name: tagged(value) for name, value in model.params.items() if name not in left_out}
     params["objective"] = objective_name(model.params["objective"])
-    listed = () if schema.kinds.count("float") == schema.n_features else schema.kinds
-    kinds = {index: kind for index, kind in enumerate(listed) if kind != "float"}
+    kinds = {index: kind for index, kind in enumerate(schema.kinds) if kind != "float"}
     header = {
+        "n_trees": model.forest.n_trees,
+        "n_features": schema.n_features,
+        # This shows whether XGBoost found a new best round, if it trains the model further.
+        "best_score": model.attributes.get("best_score"),
+        "classes": None if model.classes is None else write_classes(model.classes),
+        **{name: bool(getattr(model, name)) for name in _FLAGS},
         "intercept": model.intercept.tolist(),
         "params": params,
         "missing": float(model.missing),
@@ -43,10 +53,15 @@ def write_header(model: Model, attributes: dict[str, str]) -> bytes:
     return json.dumps(header).encode()
 
 
-def read_header(text: bytes, forest: Forest, n_features: int) -> Model:
-    """The model, with only the attributes that the header holds. It has yet to be checked."""
+def parse_header(text: bytes) -> dict[str, Any]:
     header = json_text.loads_exactly(text)
     require(isinstance(header, dict), "the header is not an object")
+    return header
+
+
+def read_header(header: dict[str, Any], forest: Forest, n_features: int) -> Model:
+    """The model, with only the attributes that the header holds. It has yet to be checked."""
+    require(get(header, "n_features", int, n_features) == n_features, "'num_feature' is wrong")
     params = {name: untagged(value) for name, value in get(header, "params", dict).items()}
     require(get(params, "objective", str) in LINKS, "its objective is unknown")
     intercept = get_array(header, "intercept", np.float64).copy()
@@ -61,13 +76,14 @@ def read_header(text: bytes, forest: Forest, n_features: int) -> Model:
         missing=get(header, "missing", float),
         absent_is_missing=get(header, "absent_is_missing", bool),
         attributes=attributes,
+        classes=None if header.get("classes") is None else read_classes(header["classes"]),
+        **{name: get(header, name, bool, False) for name in _FLAGS},
     )
 
 
 def _read_schema(header: dict[str, Any], n_features: int) -> Schema:
     def by_feature(name: str, kind: type) -> dict[int, Any]:
-        if not (block := get(header, name, dict)):
-            return {}
+        block = get(header, name, dict)
         in_range = all(key.isdecimal() and len(key) < 20 and int(key) < n_features for key in block)
         require(in_range, f"{name!r} lists a feature that the model lacks")
         return {int(key): get(block, key, kind) for key in block}

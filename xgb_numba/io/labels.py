@@ -6,14 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.io.fields import (
-    get,
-    get_array,
-    get_list,
-    invalid,
-    require,
-    require_offsets,
-)
+from xgb_numba.io.fields import get, get_array, get_list, invalid, require, require_offsets
 from xgb_numba.model.nodes import offsets
 from xgb_numba.tables.schema import Schema
 

@@ -1,16 +1,24 @@
-"""The arrays that XGBoost has for each tree, each joined end to end over the forest."""
+"""The "gradient_booster" block: XGBoost's arrays for each tree, joined over the whole forest."""
 
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from xgb_numba.jit.buffers import Bytes, Floats, Ints
-from xgb_numba.jit.decorators import inline
-from xgb_numba.jit.intrinsics import reinterpret
+from xgb_numba.io.fields import (
+    MAX_ENTRIES,
+    MAX_OUTPUTS,
+    get,
+    get_array,
+    get_count,
+    get_list,
+    require,
+    require_offsets,
+)
 from xgb_numba.model.nodes import offsets
 
-# The digest reads these three groups in this order.
+# The checksum of the trees reads the arrays in this order, so it must not change.
 PER_NODE = {
     "left_children": np.int32,
     "right_children": np.int32,
@@ -27,86 +35,149 @@ PER_SET = {
     "categories_segments": np.int64,
     "categories_sizes": np.int64,
 }
-PER_CATEGORY = {"categories": np.int32}
-DEFINING = PER_NODE | PER_SET | PER_CATEGORY
-# XGBoost wants the parents too, though they follow from the children.
-ARRAYS = {name: np.dtype(kind) for name, kind in ({"parents": np.int32} | DEFINING).items()}
-SETTINGS = ("num_deleted", "num_feature", "num_nodes", "size_leaf_vector")
+ARRAYS: dict[str, Any] = PER_NODE | PER_SET | {"categories": np.int32}
 
-# A tree has a count for each field: the length of an array, its id, or the value of a setting.
-FIELDS = {name: index for index, name in enumerate([*ARRAYS, "id", *SETTINGS])}
-N_ARRAYS, N_FIELDS, ID = len(ARRAYS), len(FIELDS), FIELDS["id"]
-ITEM_SIZES = np.array([dtype.itemsize for dtype in ARRAYS.values()], np.int64)
-
-# For each field, the one whose count it must have.
-_LEADERS = dict.fromkeys(PER_NODE, "num_nodes") | dict.fromkeys(PER_SET, "categories_nodes")
-_LEADER_FIELDS = np.array([FIELDS[_LEADERS.get(name, name)] for name in FIELDS])
+_NO_PARENT = 2**31 - 1
 
 
+@dataclass(frozen=True)
 class TreeArrays:
-    """The arrays share one block of memory, so that one kernel can fill or write them all."""
-
-    def __init__(self, counts: np.ndarray) -> None:
-        """From int64 (trees, FIELDS). The arrays are left for the caller to fill."""
-        self.counts = counts
-        self.sizes = (np.add.reduce(counts)[:N_ARRAYS] * ITEM_SIZES).tolist()  # in bytes
-        # The byte at which each array starts, aligned for any type.
-        self.firsts = offsets([(size + 7) & -8 for size in self.sizes])
-        self.block = np.empty(self.firsts[-1], np.uint8)
+    arrays: dict[str, np.ndarray]  # each of ARRAYS, with the trees end to end
+    # These three have an entry for each tree, and a last one for the end.
+    node_starts: np.ndarray
+    set_starts: np.ndarray
+    category_starts: np.ndarray
+    outputs: np.ndarray  # int64 (trees,)
+    round_starts: np.ndarray  # int64 (rounds + 1,)
+    scales: np.ndarray  # float32 (trees,): dart's factor on each tree's leaves
+    n_outputs: int
 
     def __getitem__(self, name: str) -> np.ndarray:
-        field, dtype = FIELDS[name], ARRAYS[name]
-        length = self.sizes[field] // dtype.itemsize
-        return np.ndarray(length, dtype, self.block, self.firsts.item(field))
+        return self.arrays[name]
 
-    def __len__(self) -> int:
-        return len(self.counts)
-
-    def defining_bytes(self) -> list[memoryview]:
-        """Of each array but the parents."""
-        block, places = self.block.data, zip(self.firsts.tolist(), self.sizes, strict=False)
-        return [block[first : first + size] for first, size in places][1:]
+    @property
+    def n_trees(self) -> int:
+        return len(self.outputs)
 
     def starts(self, name: str) -> np.ndarray:
-        """Where each tree starts in an array, and where the last ends."""
-        return offsets(self.counts[:, FIELDS[name]])
+        """Where each tree starts in the array of this name."""
+        if name in PER_NODE:
+            return self.node_starts
+        return self.set_starts if name in PER_SET else self.category_starts
 
-    @cached_property
-    def node_starts(self) -> np.ndarray:
-        return self.starts("num_nodes")
-
-
-class NodeArrays(NamedTuple):
-    """The first of ARRAYS, as a kernel sees them."""
-
-    parents: Ints
-    left_children: Ints
-    right_children: Ints
-    split_indices: Ints
-    split_conditions: Floats
-    split_type: Bytes
-    default_left: Bytes
-    base_weights: Floats
-    loss_changes: Floats
-    sum_hessian: Floats
+    def require_within_limits(self) -> None:
+        for name, array in self.arrays.items():
+            require(len(array) <= MAX_ENTRIES, f"{name!r} has over {MAX_ENTRIES} entries")
 
 
-@inline
-def node_arrays(block: Bytes, firsts: Ints) -> NodeArrays:
-    return NodeArrays(
-        reinterpret(block[firsts[0] :], np.int32),
-        reinterpret(block[firsts[1] :], np.int32),
-        reinterpret(block[firsts[2] :], np.int32),
-        reinterpret(block[firsts[3] :], np.int32),
-        reinterpret(block[firsts[4] :], np.float32),
-        block[firsts[5] :],
-        block[firsts[6] :],
-        reinterpret(block[firsts[7] :], np.float32),
-        reinterpret(block[firsts[8] :], np.float32),
-        reinterpret(block[firsts[9] :], np.float32),
+def write_trees(trees: TreeArrays, n_features: int) -> list[dict[str, Any]]:
+    """The "trees" list."""
+    settings = {"num_deleted": "0", "num_feature": str(n_features), "size_leaf_vector": "1"}
+    stored: list[dict[str, Any]] = [
+        {"id": index, "tree_param": settings | {"num_nodes": str(n_nodes)}}
+        for index, n_nodes in enumerate(np.diff(trees.node_starts).tolist())
+    ]
+    for name, joined in trees.arrays.items():
+        starts = trees.starts(name).tolist()
+        for index, tree in enumerate(stored):
+            tree[name] = joined[starts[index] : starts[index + 1]]
+    for tree in stored:
+        tree["parents"] = _parents(tree["left_children"])
+    return stored
+
+
+def _parents(left_children: np.ndarray) -> np.ndarray:
+    parents = np.full(len(left_children), _NO_PARENT, np.int32)
+    splits = np.flatnonzero(left_children != -1)
+    parents[left_children[splits]] = parents[left_children[splits] + 1] = splits
+    return parents
+
+
+def tree_block(booster: dict[str, Any]) -> dict[str, Any]:
+    """The part of the "gradient_booster" block that lists the trees."""
+    name = get(booster, "name", str)
+    if name not in ("gbtree", "dart"):
+        raise ValueError(f"Cannot load a model of booster {name!r}: only trees are supported.")
+    return get(get(booster, "gbtree", dict, booster), "model", dict)
+
+
+def read_trees(booster: dict[str, Any], n_outputs: int, n_parallel: int) -> TreeArrays:
+    """From the "gradient_booster" block. Checks types and lengths, but not yet the trees' shape."""
+    block = tree_block(booster)
+    # XGBoost places a tree by its id, not by its position.
+    stored = sorted(get_list(block, "trees", dict), key=lambda tree: get(tree, "id", int))
+    require([tree["id"] for tree in stored] == list(range(len(stored))), "tree ids are wrong")
+    n_listed = get_count(get(block, "gbtree_model_param", dict), "num_trees", MAX_ENTRIES)
+    require(n_listed == len(stored), "'num_trees' is wrong")
+    outputs = get_array(block, "tree_info", np.int64)
+    require(len(outputs) == len(stored), "'tree_info' must have an entry for each tree")
+    scales = get_array(booster if "weight_drop" in booster else block, "weight_drop", "f4", [])
+    require(len(scales) in (0, len(stored)), "'weight_drop' must have an entry for each tree")
+    if len(scales) == 0:
+        scales = np.ones(len(stored))
+
+    # A stored tree whose leaves are vectors becomes a group of trees, with one for each output.
+    groups = [list(_scalar_trees(tree, n_outputs)) for tree in stored]
+    trees = [tree for group in groups for tree in group]
+    group_sizes = list(map(len, groups))
+    group_starts = offsets(group_sizes)
+    place_in_group = np.arange(len(trees)) - group_starts[:-1].repeat(group_sizes)
+
+    # Before XGBoost 2.0, every round has the same number of trees and the file does not list them.
+    per_round = n_parallel if len(trees) > len(stored) else n_parallel * n_outputs
+    regular = np.arange(0, len(stored) + 1, per_round)
+    round_starts = get_array(block, "iteration_indptr", np.int64, regular)
+    require_offsets(round_starts, len(stored), "'iteration_indptr'")
+    return TreeArrays(
+        arrays={
+            name: np.concatenate([np.empty(0, dtype), *(tree[name] for tree in trees)], dtype=dtype)
+            for name, dtype in ARRAYS.items()
+        },
+        node_starts=offsets([len(tree["left_children"]) for tree in trees]),
+        set_starts=offsets([len(tree["categories_nodes"]) for tree in trees]),
+        category_starts=offsets([len(tree["categories"]) for tree in trees]),
+        outputs=outputs.repeat(group_sizes) + place_in_group,
+        round_starts=group_starts[round_starts],
+        scales=scales.repeat(group_sizes).astype(np.float32),
+        n_outputs=n_outputs,
     )
 
 
-def are_even(counts: np.ndarray) -> bool:
-    """Whether each tree's arrays have an entry for each of its nodes, or each of its sets."""
-    return not np.count_nonzero(counts != counts.take(_LEADER_FIELDS, axis=1))
+def _scalar_trees(stored: dict[str, Any], n_outputs: int) -> Iterator[dict[str, np.ndarray]]:
+    """The arrays of the tree itself, or of one tree for each output if its leaves are vectors."""
+    settings = get(stored, "tree_param", dict)
+    width = max(get_count(settings, "size_leaf_vector", MAX_OUTPUTS, "1"), 1)
+    require(width in (1, n_outputs), "'size_leaf_vector' differs from the number of outputs")
+    tree = {name: get_array(stored, name, dtype, []) for name, dtype in ARRAYS.items()}
+    n_nodes = get_count(settings, "num_nodes", MAX_ENTRIES)
+    require(len(tree["left_children"]) == n_nodes > 0, "'num_nodes' is wrong")
+    require(len({len(tree[name]) for name in PER_SET}) == 1, "the category lists differ in length")
+    # Older trees with vector leaves have no statistics.
+    for name in ("split_type", "loss_changes", "sum_hessian") if width > 1 else ("split_type",):
+        if len(tree[name]) == 0:
+            tree[name] = np.zeros(n_nodes, PER_NODE[name])
+    for name in PER_NODE:
+        expected = n_nodes * width if name == "base_weights" else n_nodes
+        require(len(tree[name]) == expected, f"{name!r} must have an entry for each node")
+    return iter([tree]) if width == 1 else _one_per_output(stored, tree, width)
+
+
+def _one_per_output(
+    stored: dict[str, Any], tree: dict[str, np.ndarray], width: int
+) -> Iterator[dict[str, np.ndarray]]:
+    is_leaf = tree["left_children"] == -1
+    weights = tree["base_weights"].reshape(-1, width)
+    values = weights
+    if "leaf_weights" in stored:
+        # From XGBoost 3.2, a leaf's right child is its row in a table of values.
+        table = get_array(stored, "leaf_weights", np.float32)
+        rows = np.where(is_leaf, tree["right_children"], 0)
+        require(len(table) % width == 0, "'leaf_weights' has a partial row")
+        require((rows >= 0) & (rows < len(table) // width), "a leaf has no row in 'leaf_weights'")
+        values = table.reshape(-1, width)[rows]
+    # The statistics are sums over the outputs.
+    shares = {name: tree[name] / np.float32(width) for name in ("loss_changes", "sum_hessian")}
+    shared = tree | shares
+    for output in range(width):
+        conditions = np.where(is_leaf, values[:, output], tree["split_conditions"])
+        yield shared | {"split_conditions": conditions, "base_weights": weights[:, output]}

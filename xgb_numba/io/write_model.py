@@ -1,23 +1,16 @@
 """From a model to the document that either encoding stores."""
 
-import warnings
 from typing import Any, get_args
 
-import numpy as np
-
-from xgb_numba.io import extras
-from xgb_numba.io.columns import Columns
-from xgb_numba.io.float32 import FLOAT32_MAX
+from xgb_numba.io.for_xgboost import XGBoostCopy
+from xgb_numba.io.header import write_header
 from xgb_numba.io.labels import write_labels
-from xgb_numba.io.objective import (
-    base_score,
-    objective_name,
-    write_numbers,
-    write_objective,
-)
+from xgb_numba.io.objective import write_objective
+from xgb_numba.io.own_attributes import RESERVED, add_own_attributes, legible, trees_checksum
+from xgb_numba.io.stored_nodes import write_patch
+from xgb_numba.io.tree_arrays import TreeArrays, write_trees
 from xgb_numba.io.write_forest import forest_arrays
 from xgb_numba.model.model import Model
-from xgb_numba.model.nodes import LEAF
 from xgb_numba.parameters import checked
 from xgb_numba.tables.schema import Kind
 
@@ -26,69 +19,56 @@ _XGBOOST_VERSION = [3, 4, 1]
 _TYPES = dict.fromkeys(get_args(Kind), "float") | {"int": "int", "bool": "i", "category": "c"}
 
 
-def write_model(model: Model, warn: bool) -> dict[str, Any]:
-    """With `warn`, says what XGBoost would misread."""
-    schema, forest = model.schema, model.forest
-    trees, is_lossy = forest_arrays(forest, schema)
-    columns = Columns(trees, forest.outputs, forest.round_starts, np.ones(len(trees), np.float32))
-    scores = base_score(objective_name(model.params["objective"]), model.intercept)
-    if warn and (is_lossy or max(map(abs, scores.tolist())) > FLOAT32_MAX):
-        _warn_of_float32_losses(model, scores)
+def write_model(model: Model, copy: XGBoostCopy) -> dict[str, Any]:
+    schema, attributes = model.schema, model.attributes
+    for name in attributes.keys() & RESERVED:
+        raise ValueError(f"The attribute name {name!r} is reserved for the model file's use.")
+    trees = forest_arrays(copy.forest, schema, model.n_outputs)
+    trees.require_within_limits()
     is_typed = schema.names is not None or set(schema.kinds) != {"float"}
-    learner: dict[str, Any] = {
-        "feature_names": extras.all_legible(schema.names or ()),
+    # XGBoost sorts these keys and we do not, which is how a reader knows who saved a file last.
+    learner = {
+        "feature_names": [legible(name) for name in schema.names or ()],
         "feature_types": [_TYPES[kind] for kind in schema.kinds] if is_typed else [],
-        "learner_model_param": {
-            "base_score": write_numbers(scores),
-            "boost_from_average": str(int(model.params.get("base_score") is None)),
-            "num_class": "0",
-            "num_feature": str(schema.n_features),
-            "num_target": str(model.n_outputs),
-        },
+        "learner_model_param": _settings(model, copy.base_score),
         "objective": write_objective(model.params),
+        "attributes": {legible(name): legible(text) for name, text in attributes.items()},
+        "gradient_booster": {"name": "gbtree", "model": _tree_block(model, trees)},
     }
-    own = extras.write_extras(model, trees, extras.standard_digest(learner, columns))
-    learner["attributes"] = _user_attributes(model) | own
-    learner["gradient_booster"] = {
-        "name": "gbtree",
-        "model": {
-            "cats": write_labels(schema),
-            "gbtree_model_param": {
-                "num_parallel_tree": str(
-                    checked("num_parallel_tree", model.params.get("num_parallel_tree"))
-                ),
-                "num_trees": str(forest.n_trees),
-            },
-            "iteration_indptr": forest.round_starts.tolist(),
-            "tree_info": forest.outputs.tolist(),
-            "trees": trees,
+    document = {"learner": learner, "version": _XGBOOST_VERSION}
+    illegible = {
+        name: text for name, text in attributes.items() if legible(name + text) != name + text
+    }
+    add_own_attributes(
+        document,
+        write_header(model, illegible),
+        write_patch(model.forest, trees),
+        trees_checksum(learner, schema.names, trees, trees.n_trees),
+    )
+    return document
+
+
+def _settings(model: Model, base_score: str) -> dict[str, str]:
+    # With no trees and this flag, XGBoost 3.1 and later apply the link to the intercept twice.
+    is_estimated = model.params.get("base_score") is None and model.forest.n_trees > 0
+    return {
+        "base_score": base_score,
+        "boost_from_average": str(int(is_estimated)),
+        "num_class": "0",
+        "num_feature": str(model.schema.n_features),
+        "num_target": str(model.n_outputs),
+    }
+
+
+def _tree_block(model: Model, trees: TreeArrays) -> dict[str, Any]:
+    n_parallel = checked("num_parallel_tree", model.params.get("num_parallel_tree"))
+    return {
+        "cats": write_labels(model.schema),
+        "gbtree_model_param": {
+            "num_parallel_tree": str(n_parallel),
+            "num_trees": str(trees.n_trees),
         },
+        "iteration_indptr": trees.round_starts.tolist(),
+        "tree_info": trees.outputs.tolist(),
+        "trees": write_trees(trees, model.schema.n_features),
     }
-    return {"learner": learner, "version": _XGBOOST_VERSION}
-
-
-def _user_attributes(model: Model) -> dict[str, str]:
-    for name in extras.RESERVED:
-        if name in model.attributes:
-            raise ValueError(f"The attribute name {name!r} is reserved for the model file's use.")
-    return {extras.legible(name): extras.legible(text) for name, text in model.attributes.items()}
-
-
-def _warn_of_float32_losses(model: Model, scores: np.ndarray) -> None:
-    """Say where a reader of the standard fields alone would predict something else."""
-    nodes = model.forest.nodes
-    inexact = nodes.compress(np.isnan(nodes["threshold32"]))
-    features = inexact["feature"][(inexact["feature"] != LEAF) & (inexact["set_words"] == 0)]
-    losses = []
-    if len(features):
-        names = ", ".join(repr(model.schema.name(index)) for index in np.unique(features).tolist())
-        losses.append(f"cannot tell apart values that the model splits between in {names}")
-    largest = max(np.abs(scores).max(), np.abs(nodes["value"]).max(initial=0))
-    if largest > FLOAT32_MAX:
-        losses.append(f"cannot hold the model's value {largest:.3g}")
-    if losses:
-        warnings.warn(
-            f"XGBoost would misread this file: it works in float32, which {' and '.join(losses)}."
-            " xgb_numba loads the file exactly.",
-            stacklevel=5,
-        )

@@ -2,34 +2,18 @@
 
 import json
 import os
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
-from xgb_numba.jit.buffers import Floats, Records
-from xgb_numba.jit.decorators import kernel
-from xgb_numba.model.dump_templates import (
-    CLOSINGS,
-    CODES,
-    DEPTH,
-    ID,
-    LEFT,
-    NAME,
-    NUMBER,
-    RIGHT,
-    SPACED_CODES,
-    SPACES,
-    TABS,
-    Words,
-    fill_templates,
-    node_templates,
-    shown_number,
-)
 from xgb_numba.model.model import Model
-from xgb_numba.model.nodes import LEAF, offsets, unpack_set
+from xgb_numba.model.nodes import LEAF, Forest
+from xgb_numba.model.thresholds import shown_thresholds
 
 FeatureMap = str | os.PathLike[str]
 
@@ -51,67 +35,49 @@ _FRAME_TYPES = {
 _DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
+@dataclass(slots=True)
+class _Node:
+    """What a dump says of a node, with its floats and sets already written out."""
+
+    name: str | None  # the feature's, or None at a leaf
+    number: str  # a leaf's value, or a threshold
+    codes: str | None  # the categories for which the answer is yes, between commas
+    left: int
+    yes: int
+    no: int
+    missing: int
+    stats: str
+
+
 def dump_trees(
     model: Model, *, with_stats: bool = False, dump_format: str = "text", fmap: FeatureMap = ""
 ) -> list[str]:
     """A string for each tree. `fmap` is a file of feature names, to use instead of the model's."""
-    if dump_format not in _FORMS:
+    if dump_format not in _FORMATS:
         raise ValueError(f"dump_format must be 'text', 'json' or 'dot', not {dump_format!r}.")
-    with_stats, (templates, escape) = bool(with_stats), _FORMS[dump_format]
-    names = _name_words({feature: escape(name) for feature, name in _names(model, fmap).items()})
-    spell: Callable[[float], str] = json.dumps if dump_format == "json" else repr
-    trees = fill_templates(model.forest, templates(with_stats), names, with_stats, spell)
-    if dump_format == "dot":
-        return [f"digraph {{\n    graph [ rankdir=TB ]\n{tree}}}" for tree in trees]
-    return trees
+    write_tree, escape, stat_label = _FORMATS[dump_format]
+    names = {feature: escape(name) for feature, name in _names(model, fmap).items()}
+    stats = _stats(model.forest, stat_label) if with_stats else None
+    return [write_tree(nodes) for nodes in _describe(model.forest, names, stats)]
 
 
 def trees_to_dataframe(model: Model, fmap: FeatureMap = "") -> Any:
     """A pandas frame with a row for each node. A leaf's "Gain" is its value."""
     import pandas as pd
 
-    forest, names, rows = model.forest, _names(model, fmap), []
-    for tree, output in enumerate(forest.outputs.tolist()):
-        nodes, sets = forest.tree(tree)
-        numbers = shown_numbers(nodes)
-        fields = nodes[["feature", "left", "set_words", "default_left", "gain", "cover"]].tolist()
-        for id_, (node, number) in enumerate(zip(fields, numbers.tolist(), strict=True)):
-            feature, left, has_set, default_left, gain, cover = node
-            codes = unpack_set(nodes[id_], sets).tolist() if has_set else None
-            if feature == LEAF:
-                cells = ["Leaf", None, None, None, None, number]
+    forest, rows = model.forest, []
+    for tree, nodes in enumerate(_describe(forest, _names(model, fmap), None)):
+        output, stats = forest.outputs[tree], forest.tree(tree).nodes[["gain", "cover"]].tolist()
+        for id_, (node, (gain, cover)) in enumerate(zip(nodes, stats, strict=True)):
+            if node.name is None:
+                cells = ["Leaf", None, None, None, None, float(node.number)]
             else:
-                links = _links(f"{tree}-{left}", f"{tree}-{left + 1}", has_set, default_left)
-                cells = [names[feature], None if has_set else number, *links, gain]
+                threshold = float(node.number) if node.codes is None else None
+                links = [f"{tree}-{child}" for child in (node.yes, node.no, node.missing)]
+                cells = [node.name, threshold, *links, gain]
+            codes = None if node.codes is None else json.loads(f"[{node.codes}]")
             rows.append((tree, output, id_, f"{tree}-{id_}", *cells, cover, codes))
     return pd.DataFrame(rows, columns=list(_FRAME_TYPES), dtype=object).astype(_FRAME_TYPES)
-
-
-def shown_numbers(nodes: np.ndarray) -> np.ndarray:
-    numbers = np.empty(len(nodes))
-    _show_numbers(nodes, numbers)
-    return numbers
-
-
-@kernel
-def _show_numbers(nodes: Records, numbers: Floats) -> None:
-    for index in range(len(nodes)):
-        numbers[index] = shown_number(nodes[index])
-
-
-def _names(model: Model, fmap: FeatureMap) -> dict[int, str]:
-    """Of the features that splits use, in their order."""
-    name = read_fmap(fmap, model.schema.n_features).__getitem__ if fmap else model.schema.name
-    (used,) = np.bincount(model.forest.nodes["feature"] - LEAF)[1:].nonzero()
-    return {feature: name(feature) for feature in used.tolist()}
-
-
-def _name_words(names: dict[int, str]) -> Words:
-    """A word for each feature up to the last that has a name."""
-    texts = list(map(str.encode, names.values()))
-    sizes = np.zeros(max(names, default=0) + 1, np.int64)
-    sizes[list(names)] = list(map(len, texts))
-    return Words(np.frombuffer(b"".join(texts), np.uint8), offsets(sizes))
 
 
 def read_fmap(path: FeatureMap, n_features: int) -> list[str]:
@@ -126,63 +92,129 @@ def read_fmap(path: FeatureMap, n_features: int) -> list[str]:
     return names
 
 
-def _links(left: str, right: str, has_set: bool, default_left: bool) -> tuple[str, str, str]:
-    """The children for yes, no and missing. A category that is in the set goes right."""
-    missing = left if default_left else right
-    return (right, left, missing) if has_set else (left, right, missing)
+def _names(model: Model, fmap: FeatureMap) -> dict[int, str]:
+    """The names of the features that splits use."""
+    name = read_fmap(fmap, model.schema.n_features).__getitem__ if fmap else model.schema.name
+    used = np.unique(model.forest.nodes["feature"][model.forest.splits()])
+    return {feature: name(feature) for feature in used.tolist()}
 
 
-def _stats(with_stats: bool, before: str) -> tuple[str, str]:
-    """What is added to a leaf and to a split. `before` leads each number, with {} for its name."""
-    gain, cover = (before.format(name) + NUMBER if with_stats else "" for name in ("gain", "cover"))
-    return cover, gain + cover
+def _describe(
+    forest: Forest, names: dict[int, str], stats: list[str] | None
+) -> Iterator[list[_Node]]:
+    """The nodes of each tree in turn."""
+    nodes = forest.nodes
+    left, has_set = nodes["left"], nodes["set_words"] > 0
+    numbers = np.where(nodes["feature"] == LEAF, nodes["value"], shown_thresholds(nodes))
+    columns = (
+        [names.get(feature) for feature in nodes["feature"].tolist()],
+        _digits(numbers),
+        _codes(forest),
+        left.tolist(),
+        # A value below the threshold goes left, but a category in the set goes right.
+        np.where(has_set, left + 1, left).tolist(),
+        np.where(has_set, left, left + 1).tolist(),
+        np.where(nodes["default_left"], left, left + 1).tolist(),
+        stats or [""] * len(nodes),
+    )
+    for start, stop in pairwise(forest.starts.tolist()):
+        yield list(map(_Node, *(column[start:stop] for column in columns)))
 
 
-def _question(has_set: bool) -> str:
-    return f"{NAME}:{{{CODES}}}" if has_set else f"{NAME}<{NUMBER}"
+def _between_commas(numbers: np.ndarray) -> str:
+    """With the fewest digits that read back. orjson is several times quicker than `repr`."""
+    return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode().strip("[]")
 
 
-@cache
-def _text_templates(with_stats: bool) -> Words:
-    leaf_stats, stats = _stats(with_stats, ",{}=")
-
-    def split(has_set: bool, default_left: bool) -> str:
-        yes, no, missing = _links(LEFT, RIGHT, has_set, default_left)
-        return f"{TABS}{ID}:[{_question(has_set)}] yes={yes},no={no},missing={missing}{stats}\n"
-
-    return node_templates(f"{TABS}{ID}:leaf={NUMBER}{leaf_stats}\n", split)
+def _digits(numbers: np.ndarray) -> list[str]:
+    return [text.removesuffix(".0") for text in _between_commas(np.nan_to_num(numbers)).split(",")]
 
 
-@cache
-def _json_templates(with_stats: bool) -> Words:
-    leaf_stats, stats = _stats(with_stats, ', "{}": ')
-    start = f'  {SPACES}{{ "nodeid": {ID}'
-
-    def split(has_set: bool, default_left: bool) -> str:
-        yes, no, missing = _links(LEFT, RIGHT, has_set, default_left)
-        condition = f"[{SPACED_CODES}]" if has_set else NUMBER
-        return (
-            f'{start}, "depth": {DEPTH}, "split": {NAME}, "split_condition": {condition}, '
-            f'"yes": {yes}, "no": {no}, "missing": {missing}{stats}, "children": [\n'
-        )
-
-    return node_templates(f'{start}, "leaf": {NUMBER}{leaf_stats} }}{CLOSINGS}', split)
+def _codes(forest: Forest) -> list[str | None]:
+    holders = np.flatnonzero(forest.nodes["set_words"])
+    codes, starts = forest.list_sets(holders)
+    by_node: list[str | None] = [None] * len(forest.nodes)
+    for holder, (start, stop) in zip(holders.tolist(), pairwise(starts.tolist()), strict=True):
+        by_node[holder] = _between_commas(codes[start:stop])
+    return by_node
 
 
-@cache
-def _dot_templates(with_stats: bool) -> Words:
-    leaf_stats, stats = _stats(with_stats, "\n{}=")
+def _stats(forest: Forest, label: str) -> list[str]:
+    """Each node's gain and cover as text. `label` leads each number, with {} for its name."""
+    nodes, gain_label, cover_label = forest.nodes, label.format("gain"), label.format("cover")
+    stats = [cover_label + cover for cover in _digits(nodes["cover"])]
+    splits = forest.splits()
+    for split, gain in zip(splits.tolist(), _digits(nodes["gain"][splits]), strict=False):
+        stats[split] = gain_label + gain + stats[split]
+    return stats
 
-    def split(has_set: bool, default_left: bool) -> str:
-        yes, _, missing = _links(LEFT, RIGHT, has_set, default_left)
-        text = f'\n    {ID} [ label="{_question(has_set)}{stats}" ]\n'
-        for child in (LEFT, RIGHT):
-            answer = "yes" if child == yes else "no"
-            note, colour = (", missing", "#0000FF") if child == missing else ("", "#FF0000")
-            text += f'    {ID} -> {child} [label="{answer}{note}" color="{colour}"]\n'
-        return text
 
-    return node_templates(f'\n    {ID} [ label="leaf={NUMBER}{leaf_stats}" ]\n', split)
+def _depth_first(nodes: list[_Node]) -> Iterator[tuple[int, int, _Node]]:
+    """Each node, after its id and depth. A tree may be too deep for recursion."""
+    pending = [(0, 0)]
+    while pending:
+        id_, depth = pending.pop()
+        node = nodes[id_]
+        yield id_, depth, node
+        if node.name is not None:
+            pending += (node.left + 1, depth + 1), (node.left, depth + 1)
+
+
+def _question(node: _Node) -> str:
+    if node.codes is None:
+        return f"{node.name}<{node.number}"
+    return f"{node.name}:{{{node.codes}}}"
+
+
+def _text_tree(nodes: list[_Node]) -> str:
+    lines = []
+    for id_, depth, node in _depth_first(nodes):
+        if node.name is None:
+            text = f"leaf={node.number}"
+        else:
+            text = f"[{_question(node)}] yes={node.yes},no={node.no},missing={node.missing}"
+        indent = "\t" * depth
+        lines.append(f"{indent}{id_}:{text}{node.stats}\n")
+    return "".join(lines)
+
+
+def _json_tree(nodes: list[_Node]) -> str:
+    parts, visits = [], list(_depth_first(nodes))
+    next_depths = [depth for _, depth, _ in visits[1:]] + [0]
+    for (id_, depth, node), next_depth in zip(visits, next_depths, strict=True):
+        start = f'{"  " * depth}  {{ "nodeid": {id_}'
+        if node.name is not None:
+            condition = node.number if node.codes is None else f"[{node.codes.replace(',', ', ')}]"
+            parts.append(
+                f'{start}, "depth": {depth}, "split": {node.name}, "split_condition": {condition}, '
+                f'"yes": {node.yes}, "no": {node.no}, "missing": {node.missing}{node.stats}, '
+                '"children": [\n'
+            )
+            continue
+        parts.append(f'{start}, "leaf": {node.number}{node.stats} }}')
+        # This leaf ends every list of children that is deeper than the next node.
+        for level in range(depth, next_depth, -1):
+            parts.append(f"\n{'  ' * level}]}}")
+        if next_depth > 0:
+            parts.append(",\n")
+    return "".join(parts)
+
+
+def _dot_tree(nodes: list[_Node]) -> str:
+    lines = ["digraph {", "    graph [ rankdir=TB ]"]
+    for id_, _, node in _depth_first(nodes):
+        text = f"leaf={node.number}" if node.name is None else _question(node)
+        lines.append(f'\n    {id_} [ label="{text}{node.stats}" ]')
+        if node.name is not None:
+            lines += _dot_edge(id_, node, node.left), _dot_edge(id_, node, node.left + 1)
+    return "\n".join(lines) + "\n}"
+
+
+def _dot_edge(id_: int, node: _Node, child: int) -> str:
+    answer = "yes" if child == node.yes else "no"
+    if child == node.missing:
+        return f'    {id_} -> {child} [label="{answer}, missing" color="#0000FF"]'
+    return f'    {id_} -> {child} [label="{answer}" color="#FF0000"]'
 
 
 def _printable(name: str) -> str:
@@ -190,9 +222,9 @@ def _printable(name: str) -> str:
     return name if name.isprintable() else repr(name)[1:-1]
 
 
-# Each format's templates, and how it escapes a name.
-_FORMS: dict[str, tuple[Callable[[bool], Words], Callable[[str], str]]] = {
-    "text": (_text_templates, _printable),
-    "json": (_json_templates, json.dumps),
-    "dot": (_dot_templates, lambda name: _printable(name).translate(_DOT_ESCAPES)),
+# For each format: how it writes a tree, how it escapes a name, and what leads a statistic.
+_FORMATS: dict[str, tuple[Callable[[list[_Node]], str], Callable[[str], str], str]] = {
+    "text": (_text_tree, _printable, ",{}="),
+    "json": (_json_tree, json.dumps, ', "{}": '),
+    "dot": (_dot_tree, lambda name: _printable(name).translate(_DOT_ESCAPES), "\n{}="),
 }

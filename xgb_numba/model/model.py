@@ -1,5 +1,6 @@
 """Everything that a model file holds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +32,15 @@ class Model:
     fitted_on_sparse: bool = False
     # Whether any training row had a missing value.
     fitted_with_missing: bool = False
+    # Whether the training rows had their own starting margins, in place of the intercept.
+    fitted_with_base_margin: bool = False
 
     @property
     def n_outputs(self) -> int:
         return len(self.intercept)
+
+
+def without_best(attributes: Mapping[str, str]) -> dict[str, str]:
+    """The attributes, less those that early stopping sets."""
+    best = ("best_iteration", "best_score")
+    return {name: value for name, value in attributes.items() if name not in best}

@@ -12,7 +12,7 @@ from xgb_numba.jit.intrinsics import shift_right
 
 LEAF = -1
 
-# Version 1 of the model files stores words of this layout, so a change here needs a migration.
+# Files and pickles have their own layout, in `io/stored_nodes.py`, and copy these fields by name.
 NODE = np.dtype(
     [
         ("feature", np.int32),  # LEAF for a leaf
@@ -111,6 +111,34 @@ class Forest:
         trees = range(self.round_starts[index], self.round_starts[index + 1])
         return [(int(self.outputs[tree]), self.tree(tree)) for tree in trees]
 
+    def splits(self) -> np.ndarray:
+        """The positions in `nodes` of all that are not leaves."""
+        return np.flatnonzero(self.nodes["feature"] != LEAF)
+
+    def tree_of(self, positions: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.starts, positions, side="right") - 1
+
+    def left_children(self, splits: np.ndarray) -> np.ndarray:
+        """Their positions in `nodes`."""
+        return self.starts[self.tree_of(splits)] + self.nodes["left"][splits]
+
+    def first_words(self, splits: np.ndarray) -> np.ndarray:
+        """Where in `sets` each of these categorical splits has its set."""
+        return self.set_starts[self.tree_of(splits)] + self.nodes["set_start"][splits]
+
+    def list_sets(self, splits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The codes that go right at these splits, end to end, and where each split's start."""
+        n_words = self.nodes["set_words"][splits]
+        words = self.sets[spans(self.first_words(splits), n_words)]
+        # Most words are empty if the codes are large, and those need no unpacking.
+        used = np.flatnonzero(words)
+        bits = np.unpackbits(words[used].view(np.uint8), bitorder="little").view(bool)
+        word, bit = np.divmod(np.flatnonzero(bits), 64)
+        set_bits = 64 * used[word] + bit
+        first_bits = 64 * offsets(n_words)
+        code_starts = np.searchsorted(set_bits, first_bits)
+        return set_bits - first_bits[:-1].repeat(np.diff(code_starts)), code_starts
+
     def select(self, rounds: range) -> Self:
         if rounds == range(self.n_rounds):
             return self
@@ -122,3 +150,9 @@ def offsets(sizes: Any) -> np.ndarray:
     starts = np.zeros(len(sizes) + 1, np.int64)
     starts[1:] = sizes
     return np.add.accumulate(starts, out=starts)
+
+
+def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The positions `start, ..., start + size - 1` of every pair, end to end."""
+    firsts = offsets(sizes)
+    return np.repeat(starts - firsts[:-1], sizes) + np.arange(firsts[-1])

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.io.thresholds import flip_points
 from xgb_numba.model.dump import read_fmap
 from xgb_numba.model.nodes import LEAF, Tree, unpack_set
+from xgb_numba.model.thresholds import asks_if_missing, flip_points
 from xgb_numba.plotting.inputs import booster_of, pyplot
 from xgb_numba.tables.display import show_category, show_time
 from xgb_numba.tables.schema import Schema
@@ -74,7 +74,7 @@ def plot_tree(
                 text += f"\ngain = {node['gain']:.4g}, cover = {node['cover']:.6g}"
             for side in (0, 1):
                 word, edge_color = answers[side == yes_side]
-                if side != node["default_left"] and not _asks_if_missing(node):
+                if side != node["default_left"] and not asks_if_missing(node):
                     word += ", missing"
                 pending.append((node["left"] + side, depth + 1, len(boxes), word, edge_color))
         boxes.append(Box(text, style, depth, parent, answer, color))
@@ -121,17 +121,13 @@ def _node_style(params: Mapping[str, str] | None, fill: str) -> dict[str, Any]:
     return {"color": given["fontcolor"], "bbox": box}
 
 
-def _asks_if_missing(node: Any) -> bool:
-    return not node["set_words"] and node["threshold"] == -np.inf and bool(node["default_left"])
-
-
 def _question(tree: Tree, node: Any, schema: Schema) -> tuple[str, int]:
     """A split's test, and the side that "yes" leads to: 0 for left, 1 for right."""
     feature, threshold = int(node["feature"]), float(node["threshold"])
     name, kind = schema.name(feature), schema.kinds[feature]
     if node["set_words"]:
         return _category_question(unpack_set(node, tree.sets), schema, feature)
-    if _asks_if_missing(node):
+    if asks_if_missing(node):
         return f"{name} is missing", 0
     if kind == "bool" and 0 < threshold <= 1:
         return f"{name} is True", 1
@@ -144,7 +140,7 @@ def _show_threshold(node: Any) -> str:
     threshold = float(node["threshold"])
     if np.isnan(node["threshold32"]):  # the values on either side differ only in late digits
         return repr(threshold)
-    if flip_points(np.array([node["threshold32"]]))[0] == threshold:  # XGBoost chose it
+    if flip_points(np.array([node["threshold32"]]))[0] == threshold:  # It stands for a float32.
         threshold = float(str(node["threshold32"]))
     if 1e4 <= abs(threshold) < 1e15:
         return f"{threshold:.2f}".rstrip("0").rstrip(".")
