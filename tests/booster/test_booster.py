@@ -6,10 +6,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import xgb_numba
 from tests.regression_cases import problem, weights, xgboost_3_4
 from xgb_numba import Booster, DMatrix, XGBRegressor, train
+from xgb_numba.predict.predictor import Predictor
 
 X, y = problem()
 
@@ -47,6 +49,42 @@ def test_slices_add_up_to_the_whole(booster):
     for beyond in (6, slice(0, 7)):
         with pytest.raises(IndexError):
             booster[beyond]
+
+
+class Predicting(xgb_numba.callback.TrainingCallback):
+    def __init__(self, predict):
+        self.predict, self.results = predict, []
+
+    def after_iteration(self, model, epoch, evals_log):
+        self.results.append(self.predict(model, epoch + 1))
+
+
+@pytest.mark.parametrize("data", [X, sparse.csr_array(X), DMatrix(X, base_margin=y)], ids=type)
+def test_predicting_in_a_callback_walks_each_tree_once(data, monkeypatch):
+    walked, add = [], Predictor.add
+    monkeypatch.setattr(
+        Predictor, "add", lambda self, *args: (walked.append(self.forest.n_trees), add(self, *args))
+    )
+    callback = Predicting(lambda model, _: model.predict(data))
+    trained = train({"objective": "reg:gamma"}, DMatrix(X, y), 8, callbacks=[callback])
+    assert walked == [1] * 8
+    for stop, found in enumerate(callback.results, start=1):
+        np.testing.assert_array_equal(found, trained.predict(data, iteration_range=(0, stop)))
+
+
+def test_a_callback_may_change_its_rows_and_look_back():
+    rows = X.copy()
+
+    def predict(model, stop):
+        rows[:] = X + stop // 3
+        model.predict(rows, output_margin=True)[:] = 0
+        return model.predict(rows), model.predict(rows, iteration_range=(0, 1))
+
+    callback = Predicting(predict)
+    trained = train({}, DMatrix(X, y), 7, callbacks=[callback])
+    for stop, (latest, first) in enumerate(callback.results, start=1):
+        np.testing.assert_array_equal(latest, trained[:stop].predict(X + stop // 3))
+        np.testing.assert_array_equal(first, trained[:1].predict(X + stop // 3))
 
 
 def test_attributes_and_names_belong_to_each_copy(booster):

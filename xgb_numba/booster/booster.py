@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 from xgb_numba import io
 from xgb_numba.atomic_write import write_atomically
 from xgb_numba.booster.inference import Inference, squeezed
+from xgb_numba.booster.margin_cache import MarginCache, Margins, rows_key
 from xgb_numba.explain import shap_model
 from xgb_numba.io.pickles import pickled_state, unpickled_model
 from xgb_numba.model.dump import dump_trees, read_fmap, trees_to_dataframe
@@ -25,6 +25,7 @@ from xgb_numba.objectives.losses import check_labels
 from xgb_numba.objectives.metrics import Targets, chosen_metrics, combine, native_metrics
 from xgb_numba.parameters import canonical, checked, resolve
 from xgb_numba.tables.dmatrix import DMatrix, labelled, renamed, type_names
+from xgb_numba.tables.targets import read_margins
 
 Rounds = tuple[int, int] | None
 
@@ -44,6 +45,7 @@ class Booster:
         self._model: Model | None = None
         self._new_rounds: list[Sequence[tuple[int, Tree]]] = []
         self._inference: tuple[range, Inference] | None = None
+        self._margin_cache = MarginCache()
         self._early_params: dict[str, Any] = {}
         self.is_training = False
         self.set_param(params or {})
@@ -63,9 +65,8 @@ class Booster:
     @property
     def model(self) -> Model:
         if self._new_rounds:
-            forest = self._stored.forest
-            rounds = [*map(forest.round, range(forest.n_rounds)), *self._new_rounds]
-            self._change(forest=Forest.from_rounds(rounds))
+            added = Forest.from_rounds(self._new_rounds)
+            self._change(forest=self._stored.forest.followed_by(added))
             self._new_rounds = []
         return self._stored
 
@@ -77,22 +78,58 @@ class Booster:
         self._new_rounds.append(trees)
 
     def inference(self, iteration_range: Rounds = None) -> Inference:
-        model = self.model
+        return self._inference_of(self._rounds(iteration_range))
+
+    def _rounds(self, iteration_range: Rounds) -> range:
+        """A range that ends at 0 ends at the best round, or else at the last."""
+        n_rounds = self.num_boosted_rounds()
         start, stop = (0, 0) if iteration_range is None else map(operator.index, iteration_range)
         if stop == 0:
-            best = None if self.is_training else model.attributes.get("best_iteration")
-            stop = (
-                model.forest.n_rounds if best is None else min(int(best) + 1, model.forest.n_rounds)
-            )
-        if not 0 <= start <= stop <= model.forest.n_rounds:
+            best = None if self.is_training else self.attr("best_iteration")
+            stop = n_rounds if best is None else min(int(best) + 1, n_rounds)
+        if not 0 <= start <= stop <= n_rounds:
             raise ValueError(
-                f"iteration_range={iteration_range} is outside the model's "
-                f"{model.forest.n_rounds} rounds."
+                f"iteration_range={iteration_range} is outside the model's {n_rounds} rounds."
             )
-        latest = self._inference  # read once, since other threads may replace it
-        if latest is None or latest[0] != range(start, stop):
-            latest = self._inference = range(start, stop), Inference(model, range(start, stop))
+        return range(start, stop)
+
+    def _inference_of(self, rounds: range) -> Inference:
+        latest = self._inference  # This is read once, since other threads may replace it.
+        if latest is None or latest[0] != rounds:
+            forest = self._forest_of(rounds)
+            inference = Inference(dataclasses.replace(self._stored, forest=forest))
+            latest = self._inference = rounds, inference
         return latest[1]
+
+    def _forest_of(self, rounds: range) -> Forest:
+        """It takes time in proportion to those rounds, however many others there are."""
+        if len(rounds) == self.num_boosted_rounds():
+            return self.model.forest.select(rounds)
+        stored, n_stored = self._stored.forest, self._stored.forest.n_rounds
+        return Forest.from_rounds(
+            [stored.round(i) if i < n_stored else self._new_rounds[i - n_stored] for i in rounds]
+        )
+
+    def _margins(
+        self, data: Any, rounds: range, missing: Any, validate_features: bool, base_margin: Any
+    ) -> np.ndarray:
+        """(rows, outputs). While training, rows that were predicted before walk only new trees."""
+        if not self.is_training or rounds.start > 0:
+            inference = self._inference_of(rounds)
+            table = inference.read(data, missing, validate_features)
+            return inference.predict(table, base_margin, self._n_jobs, as_margin=True)
+        table = Inference(self._stored).read(data, missing, validate_features)
+        start = read_margins(base_margin, table.n_rows, self._stored.n_outputs)
+        key = rows_key(data, table, start)
+        known = self._margin_cache.take(key)
+        if known is not None and known.n_rounds <= rounds.stop:
+            start, rounds = known.values, range(known.n_rounds, rounds.stop)
+        margins = self._inference_of(rounds).predict(table, start, self._n_jobs, as_margin=True)
+        self._margin_cache.put(key, Margins(rounds.stop, margins.copy()))
+        return margins
+
+    def _to_prediction(self, margins: np.ndarray) -> np.ndarray:
+        return link_of(self.params["objective"]).to_prediction(margins)
 
     def predict(
         self,
@@ -112,22 +149,22 @@ class Booster:
             raise ValueError("approx_contribs is not supported: pred_contribs is exact, and quick.")
         if pred_leaf + pred_contribs + pred_interactions > 1:
             raise ValueError("Choose one of pred_leaf, pred_contribs and pred_interactions.")
-        inference, n_jobs = self.inference(iteration_range), self._n_jobs
-        margin = data.base_margin if isinstance(data, DMatrix) else None
-        table = inference.read(
-            data.table if isinstance(data, DMatrix) else data, None, validate_features
-        )
-        if pred_leaf:
-            values, model = inference.leaves(table, n_jobs), inference.model
-            if strict_shape:
-                shape = model.forest.n_rounds, model.n_outputs
-                return values.reshape(
-                    len(values), *shape, values.shape[1] // max(math.prod(shape), 1)
+        rounds = self._rounds(iteration_range)
+        base_margin = data.base_margin if isinstance(data, DMatrix) else None
+        if pred_leaf or pred_contribs or pred_interactions:
+            inference = self._inference_of(rounds)
+            table = inference.read(data, None, validate_features)
+            if not pred_leaf:
+                values = inference.contributions(
+                    table, base_margin, self._n_jobs, pred_interactions
                 )
-        elif pred_contribs or pred_interactions:
-            values = inference.contributions(table, margin, n_jobs, pred_interactions)
+            elif strict_shape:
+                values = inference.leaves_by_round(table, self._n_jobs)
+            else:
+                values = inference.leaves(table, self._n_jobs)
         else:
-            values = inference.predict(table, margin, n_jobs, output_margin)
+            margins = self._margins(data, rounds, None, validate_features, base_margin)
+            values = margins if output_margin else self._to_prediction(margins)
         return values if strict_shape else squeezed(values)
 
     def inplace_predict(
@@ -142,9 +179,9 @@ class Booster:
     ) -> np.ndarray:
         if predict_type not in ("value", "margin"):
             raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}.")
-        inference = self.inference(iteration_range)
-        table = inference.read(data, missing, validate_features)
-        values = inference.predict(table, base_margin, self._n_jobs, predict_type == "margin")
+        rounds = self._rounds(iteration_range)
+        margins = self._margins(data, rounds, missing, validate_features, base_margin)
+        values = margins if predict_type == "margin" else self._to_prediction(margins)
         return values if strict_shape else squeezed(values)
 
     def eval_set(
@@ -155,7 +192,7 @@ class Booster:
         output_margin: bool = True,
     ) -> str:
         """The model's metrics as text: `[0]`, then a tab before each `name-rmse:1.5`."""
-        settings, inference = resolve(self.params), self.inference()
+        settings = resolve(self.params)
         metrics, text = chosen_metrics(settings, native_metrics(feval, output_margin)), ""
         for data, name in evals:
             targets = Targets(
@@ -163,13 +200,13 @@ class Booster:
             )
             check_labels(settings["objective"], targets.labels.T, 0, name)
             if (
-                targets.labels.shape[1] not in (1, inference.model.n_outputs)
+                targets.labels.shape[1] not in (1, self._stored.n_outputs)
                 or not targets.total_weight
             ):
                 raise ValueError(f"{name} needs a label for each output, and a weight above 0.")
             margins = self.predict(data, output_margin=True, strict_shape=True)
             for metric in metrics:
-                for score in metric(targets, inference.to_prediction(margins), margins):
+                for score in metric(targets, self._to_prediction(margins), margins):
                     text += f"\t{name}-{score.name}:{combine([score])}"
         return f"[{iteration}]{text}"
 
@@ -239,7 +276,7 @@ class Booster:
         else:  # bytes, or a booster of XGBoost's own
             model = io.decode(fname.save_raw() if hasattr(fname, "save_raw") else fname)
         self._model = _with_params(model, self._early_params)
-        self._new_rounds, self._inference = [], None
+        self._new_rounds, self._inference, self._margin_cache = [], None, MarginCache()
 
     def save_config(self) -> str:
         """The parameters that were set, as JSON, with the intercept where XGBoost keeps it."""
@@ -308,6 +345,7 @@ class Booster:
     @feature_names.setter
     def feature_names(self, names: Any) -> None:
         self._change(schema=renamed(self._stored.schema, names))
+        self._margin_cache = MarginCache()
 
     @property
     def feature_types(self) -> list[str] | None:
@@ -323,13 +361,13 @@ class Booster:
         return self._stored.schema.n_features
 
     def __getitem__(self, rounds: int | slice) -> Self:
-        every, model = range(self.num_boosted_rounds()), self.model
+        every, model = range(self.num_boosted_rounds()), self._stored
         if isinstance(rounds, slice) and (rounds.stop or 0) > len(every):
             raise IndexError(f"The model has {len(every)} rounds, not {rounds.stop}.")
         chosen = (
             every[rounds] if isinstance(rounds, slice) else range(every[rounds], every[rounds] + 1)
         )
-        forest, attributes = model.forest.select(chosen), without_best(model.attributes)
+        forest, attributes = self._forest_of(chosen), without_best(model.attributes)
         return type(self)(
             model_file=dataclasses.replace(model, forest=forest, attributes=attributes)
         )

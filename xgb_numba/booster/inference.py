@@ -1,6 +1,5 @@
-"""What some rounds of a model say about the rows of a table."""
+"""What a model says about the rows of a table."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from xgb_numba.jit.threads import ThreadPool, thread_count
 from xgb_numba.model.model import Model
 from xgb_numba.objectives.links import link_of
 from xgb_numba.predict.predictor import Predictor
+from xgb_numba.tables.dmatrix import DMatrix
 from xgb_numba.tables.read import read_like
 from xgb_numba.tables.table import Table
 from xgb_numba.tables.targets import read_margins
@@ -18,8 +18,8 @@ from xgb_numba.tables.targets import read_margins
 class Inference:
     """Results have an axis for the outputs, even if there is one."""
 
-    def __init__(self, model: Model, rounds: range) -> None:
-        self.model = dataclasses.replace(model, forest=model.forest.select(rounds))
+    def __init__(self, model: Model) -> None:
+        self.model = model
         self._predictors: dict[np.dtype, Predictor] = {}
         self.to_prediction = link_of(model.params["objective"]).to_prediction
 
@@ -32,7 +32,7 @@ class Inference:
         """The model's own `missing` holds unless another value is given."""
         model = self.model
         return read_like(
-            X,
+            X.table if isinstance(X, DMatrix) else X,
             model.schema,
             missing=model.missing if missing is None or missing != missing else missing,
             absent_is_missing=model.absent_is_missing,
@@ -59,6 +59,13 @@ class Inference:
         predictor = self.predictor(table.dtype)
         with predictor.pool_for(table, n_jobs) as pool:
             return predictor.leaves(table, self.model.n_outputs, pool)
+
+    def leaves_by_round(self, table: Table, n_jobs: int | None) -> np.ndarray:
+        """(rows, rounds, outputs, parallel trees)."""
+        forest, n_outputs = self.model.forest, self.model.n_outputs
+        n_parallel = forest.n_trees // max(forest.n_rounds * n_outputs, 1)
+        shape = table.n_rows, forest.n_rounds, n_outputs, n_parallel
+        return self.leaves(table, n_jobs).reshape(shape)
 
     def contributions(
         self, table: Table, base_margin: Any, n_jobs: int | None, interactions: bool = False

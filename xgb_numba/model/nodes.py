@@ -93,6 +93,19 @@ class Forest:
             round_starts=offsets([len(members) for members in rounds]),
         )
 
+    def followed_by(self, later: "Forest") -> Self:
+        def chained(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return np.concatenate([first, first[-1] + second[1:]])
+
+        return type(self)(
+            nodes=np.frombuffer(b"".join([self.nodes.tobytes(), later.nodes.tobytes()]), NODE),
+            sets=np.concatenate([self.sets, later.sets]),
+            starts=chained(self.starts, later.starts),
+            set_starts=chained(self.set_starts, later.set_starts),
+            outputs=np.concatenate([self.outputs, later.outputs]),
+            round_starts=chained(self.round_starts, later.round_starts),
+        )
+
     @property
     def n_trees(self) -> int:
         return len(self.outputs)
