@@ -216,3 +216,37 @@ def test_refusals():
             read_training(LIBRARIES[library](pa.table({"tags": [[1], [2, 3]]})))
     with pytest.raises(ValueError, match=r"'id' has .* categories; the limit"):
         read_training(pd.DataFrame({"id": pd.Categorical([0], range(MAX_CATEGORIES + 1))}))
+
+
+@pytest.mark.parametrize(
+    ("series", "names"),
+    [
+        (pd.Series(["b", "a"], name="x"), ("x",)),
+        (pd.Series(["b", "a"]), None),
+        (pl.Series("x", ["b", "a"]), ("x",)),
+        (pl.Series(["b", "a"]), None),
+        (pa.chunked_array([["b"], ["a"]]), None),
+    ],
+)
+def test_a_series_is_one_column(series, names):
+    table = read_training(series)
+    assert (table.schema.names, column_of(table).tolist()) == (names, [1, 0])
+    assert column_of(read_like(series[:1], table.schema)).tolist() == [1]
+    with pytest.raises(ValueError, match="A series is one column"):
+        read_like(series, read_training(pd.DataFrame({"a": [1], "b": [1]})).schema)
+
+
+@pytest.mark.parametrize("library", ["arrow", "pandas", "pandas-arrow", "polars"])
+@pytest.mark.parametrize("used", [["x"], ["x", "far"]])
+def test_one_row_with_a_date_past_9999(library, used):
+    far = pa.array([10**15, 10**15], pa.timestamp("ms"))
+    X = LIBRARIES[library](pa.table({"x": [1.0, 2.0], "far": far}))
+    schema = read_training(pa.table({"x": [1.0, 2.0], "far": far}).select(used)).schema
+    assert read_like(X[:1], schema).block(0, 1).tolist() == [[1, 10**12][: len(used)]]
+
+
+def test_ordered_categories_are_remembered():
+    X = pd.DataFrame({"a": pd.Categorical(["x"], ordered=True), "b": pd.Categorical(["x"])})
+    polars = pl.DataFrame({"a": ["x"], "b": ["x"]}, {"a": pl.Enum(["x"]), "b": pl.Categorical})
+    for frame in (X, pa.table(X), polars):
+        assert read_training(frame).schema.ordered == {0}

@@ -159,3 +159,18 @@ def test_merging_partitions():
 def test_partitions_in_conflict(other, message):
     with pytest.raises(ValueError, match=message):
         merge_schemas([schema_of(x=[1]), schema_of(**other)])
+
+
+@pytest.mark.parametrize("make", [np.array, sparse.csr_array, pd.DataFrame])
+def test_a_table_without_a_marker_takes_the_models(make):
+    X = make([[-9, 5], [1, 5]])
+    plain, marked = read_training(X), read_training(X, missing=5)
+    assert_array_equal(like(plain, plain.schema, missing=-9), [[nan, 5], [1, 5]])
+    assert_array_equal(like(marked, plain.schema, missing=-9), [[-9, nan], [1, nan]])
+
+
+def test_an_order_survives_only_if_all_partitions_share_it():
+    grade = schema_of(x=pd.Categorical(["lo"], ["lo", "hi"], ordered=True))
+    other = schema_of(x=pd.Categorical(["lo"], ["lo", "mid"], ordered=True))
+    assert merge_schemas([grade, grade]).ordered == {0}
+    assert not merge_schemas([grade, other]).ordered

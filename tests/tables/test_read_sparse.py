@@ -79,3 +79,11 @@ def test_a_huge_matrix_stays_sparse():
 def test_an_index_out_of_range_is_refused():
     with pytest.raises(ValueError, match="must be < 2"):
         read_training(sparse.csr_array(([1.0], [5], [0, 1]), (1, 2)))
+
+
+def test_unaligned_buffers_are_copied():
+    X = sparse.csr_array(np.eye(3))
+    X.indices = np.frombuffer(b"x" + X.indices.tobytes(), X.indices.dtype, offset=1)
+    rows = read_training(X).sparse_rows()
+    assert rows.indices.flags.aligned
+    assert rows.toarray().tolist() == np.eye(3).tolist()

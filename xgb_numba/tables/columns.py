@@ -5,11 +5,12 @@ import decimal
 import numbers
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from xgb_numba.tables.messages import listed
 from xgb_numba.tables.schema import Kind
 from xgb_numba.tables.values import (
     FLOAT32,
@@ -48,9 +49,14 @@ class Column:
     labels: Sequence[Any] | None = None
     # Whether the codes come from the column's type, and so do not depend on its rows.
     is_declared: bool = False
+    # Whether the labels came as strings in no categorical type, and so may spell something else.
+    is_plain_text: bool = False
     time_zone: str | None = None
     # A value that is missing, beside the nulls.
     marker: float | None = None
+    is_ordered: bool = False
+    # The text that these numbers or dates were parsed from. A model may know it as labels.
+    text: "Column | None" = None
 
     @property
     def dtype(self) -> np.dtype:
@@ -67,6 +73,10 @@ class Column:
         out = np.empty(stop - start)
         self.read(slice(start, stop), out)
         return out
+
+    def take(self, rows: np.ndarray) -> "Column":
+        text = None if self.text is None else self.text.take(rows)
+        return replace(self, values=self.values[:][rows], text=text)
 
     def is_blank(self) -> bool:
         """Whether every row is missing. The first row nearly always settles it."""
@@ -102,7 +112,12 @@ def recoded(codes: Any, new_codes: Any, n_categories: int) -> np.ndarray:
 
 def plain_labels(labels: Any) -> list[Any]:
     """Labels as a model file can hold them. Intervals, dates and the like go by their text."""
-    return list(map(_plain_label, labels.tolist() if hasattr(labels, "tolist") else labels))
+    return list(map(_plain_label, as_list(labels)))
+
+
+def as_list(labels: Any) -> list[Any]:
+    # An array's own `tolist` is many times quicker than iterating over it.
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
 
 
 def _plain_label(label: Any) -> Any:
@@ -140,20 +155,60 @@ def object_column(items: list[Any], name: str) -> Column:
         labels = list(set(items) - {None})
         positions: dict[Any, int] = {label: code for code, label in enumerate(labels)} | {None: -1}
         codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
-        return Column("category", codes, labels)
+        return Column("category", codes, labels, is_plain_text=True)
     if all_are(datetime.date, np.datetime64):
-        return Column("instant", np.array(list(map(_seconds, items))))
+        values = np.array(list(map(time_as_seconds, items)))
+        return Column("instant", values, time_zone=_time_zone(items, name))
     if all_are(datetime.timedelta, np.timedelta64) or all_are(datetime.time):
-        return Column("duration", np.array(list(map(_seconds, items))))
+        return Column("duration", np.array(list(map(time_as_seconds, items))))
     if all_are(*_REAL):
         values = np.array(items, np.float32 if all_are(np.float32) else np.float64)
         if all_are(bool, np.bool_):
             return Column("bool", values)
         return Column("int" if all_are(numbers.Integral) else "float", values)
+    if (pandas := sys.modules.get("pandas")) and all_are(pandas.Interval):
+        return object_column([None if item is None else str(item) for item in items], name)
+    if all_are(str, *_REAL) and (column := _numbers_among_text(items, name)) is not None:
+        return column
     raise TypeError(
         f"Column {name!r} holds {' and '.join(sorted(type_.__name__ for type_ in types))}, but a "
         "column of this argument must be all strings, all numbers, all dates or all durations."
     )
+
+
+def parse_number(text: str) -> float | None:
+    """Text as a number, or None if it is blank. Any other text is a ValueError."""
+    if "_" in text:
+        raise ValueError(f"{text!r} is a code, though Python would read it as a number.")
+    return float(text) if text.strip() else None
+
+
+def _numbers_among_text(items: list[Any], name: str) -> Column | None:
+    """Numbers of which some are spelled out, or None if the items are largely other text."""
+    values, odd_values = [], []
+    for item in items:
+        try:
+            values.append(parse_number(item) if isinstance(item, str) else item)
+        except ValueError:
+            odd_values.append(item)
+    if not odd_values:
+        return Column("float", np.array(values, np.float64))
+    if len(set(odd_values)) >= len(set(values) - {None}):
+        return None
+    raise ValueError(
+        f"Column {name!r} holds numbers, but also {listed(sorted(set(odd_values)), 5)}. Say how "
+        "to read it. In pandas:\n"
+        f"  numbers, with other values missing: pd.to_numeric(X[{name!r}], errors='coerce')\n"
+        f"  categories: X[{name!r}].astype(str).astype('category')"
+    )
+
+
+def _time_zone(moments: list[Any], name: str) -> str | None:
+    """UTC if the moments have time zones, which may differ from row to row, and None if not."""
+    has_zone = {getattr(item, "tzinfo", None) is not None for item in moments if item is not None}
+    if len(has_zone) > 1:
+        raise ValueError(f"Column {name!r} mixes dates that have a time zone with ones that don't.")
+    return "UTC" if True in has_zone else None
 
 
 def _nulls_as_none(items: list[Any]) -> list[Any]:
@@ -166,7 +221,7 @@ def _nulls_as_none(items: list[Any]) -> list[Any]:
     ]
 
 
-def _seconds(item: Any) -> float:
+def time_as_seconds(item: Any) -> float:
     """One date, time or duration, rounded as `seconds` rounds it."""
     if item is None:
         return np.nan

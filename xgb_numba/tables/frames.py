@@ -1,8 +1,7 @@
 """Data frames: finding their columns, and reading those as a table."""
 
-import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
@@ -12,14 +11,16 @@ from narwhals import dependencies as libraries
 from xgb_numba.tables.columns import Column, numpy_column
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
+from xgb_numba.tables.text import text_as_numbers
 from xgb_numba.tables.values import FLOAT32, FLOAT64, KINDS
 
 
 class FrameTable(Table):
-    def __init__(self, parts: list[Column], schema: Schema, n_rows: int) -> None:
+    def __init__(self, parts: list[Column], schema: Schema, n_rows: int, missing: Any) -> None:
         self.parts = parts
         self.schema = schema
         self.n_rows = n_rows
+        self.missing = missing
         self.dtype = FLOAT32 if all(part.dtype == FLOAT32 for part in parts) else FLOAT64
 
     def block(self, start: int, stop: int, features: np.ndarray | None = None) -> np.ndarray:
@@ -35,8 +36,8 @@ class FrameTable(Table):
         return self.block(0, self.n_rows, features).T
 
     def take(self, rows: np.ndarray) -> "FrameTable":
-        parts = [replace(part, values=part.values[:][rows]) for part in self.parts]
-        return FrameTable(parts, self.schema, len(parts[0].values))
+        parts = [part.take(rows) for part in self.parts]
+        return FrameTable(parts, self.schema, len(parts[0].values), self.missing)
 
 
 @dataclass(slots=True)
@@ -47,8 +48,14 @@ class Frame:
     names: tuple[str, ...] | None
     # From a column's position, and its name for use in errors.
     column: Callable[[int, str], Column]
-    # The first row as Python objects. None stands for a cell that must be read as a column.
-    first_row: Callable[[], Any] | None = None
+    # The first row's cells at some positions, as Python objects. None stands for a cell that must
+    # be read as a column.
+    first_row: Callable[[Sequence[int]], Sequence[Any]] | None = None
+    # Whether the container gives each column a type. If not, text may be its way to hold numbers.
+    is_typed: bool = True
+    # Whether numbers in a categorical column are the model's codes, rather than its labels.
+    holds_codes: bool = False
+    is_series: bool = False
 
 
 def open_frame(X: Any) -> Frame | None:
@@ -70,6 +77,17 @@ def open_frame(X: Any) -> Frame | None:
     if isinstance(other, nw.DataFrame):
         return _arrow_frame(other.to_arrow())
     return None
+
+
+def series_frame(X: Any) -> Frame | None:
+    """A pandas, polars or pyarrow series as a frame of one column, or None if `X` is not one."""
+    if isinstance(X, nw.Series):
+        X = X.to_native()
+    name = getattr(X, "name", None)
+    if (column := series_column(X, str(name or "X"))) is None:
+        return None
+    names = None if name is None or name == "" else (str(name),)
+    return Frame((len(X), 1), names, lambda position, name: column, is_series=True)
 
 
 def series_column(series: Any, name: str) -> Column | None:
@@ -106,12 +124,12 @@ def array_frame(
         if mask is not None:
             cells = cells.copy() if cells.dtype.kind in KINDS else cells.astype(object)
             cells[mask[:, position]] = None
+        column = numpy_column(cells, name)
         if values.dtype.kind in "SUT" and not is_text(position):
-            with contextlib.suppress(ValueError):
-                cells = cells.astype(np.float64)
-        return numpy_column(cells, name)
+            return text_as_numbers(column, name) or column
+        return column
 
-    return Frame(values.shape, None, column)
+    return Frame(values.shape, None, column, is_typed=False)
 
 
 def _pandas_frame(X: Any) -> Frame:
@@ -126,18 +144,18 @@ def _pandas_frame(X: Any) -> Frame:
         X.shape,
         tuple(map(str, names)),
         lambda position, name: pandas_column(array(position), name),
-        lambda: [first_cell(array(position)) for position in range(len(names))],
+        lambda positions: [first_cell(array(position)) for position in positions],
     )
 
 
 def _polars_frame(X: Any) -> Frame:
-    from xgb_numba.tables.from_polars import polars_column
+    from xgb_numba.tables.from_polars import first_row, polars_column
 
     return Frame(
         X.shape,
         tuple(X.columns),
         lambda position, name: polars_column(X.to_series(position), name),
-        lambda: X.row(0),
+        lambda positions: first_row(X, positions),
     )
 
 
@@ -148,5 +166,5 @@ def _arrow_frame(X: Any) -> Frame:
         X.shape,
         tuple(X.schema.names),
         lambda position, name: arrow_column(X.column(position), name),
-        lambda: list(map(first_cell, X.columns)),
+        lambda positions: [first_cell(X.column(position)) for position in positions],
     )

@@ -8,6 +8,7 @@ from xgb_numba.tables.columns import (
     Converted,
     blank_column,
     code_dtype,
+    object_column,
     recoded,
     unsupported,
 )
@@ -45,8 +46,16 @@ def arrow_column(array: pa.Array | pa.ChunkedArray, name: str) -> Column:
         return blank_column(len(array))
     if _types.is_string(type_) or _types.is_large_string(type_) or _types.is_string_view(type_):
         encoded = array.dictionary_encode().combine_chunks()
-        return Column("category", _codes(encoded), encoded.dictionary.to_pylist())
+        labels = encoded.dictionary.to_pylist()
+        return Column("category", _codes(encoded), labels, is_plain_text=True)
+    if _is_pandas_type(type_):
+        return object_column(_objects(array), name)
     raise unsupported(name, type_)
+
+
+def _is_pandas_type(type_: pa.DataType) -> bool:
+    """Whether it is Arrow's form of pandas' intervals or periods, which only pandas can read."""
+    return getattr(type_, "extension_name", "").startswith("pandas.")
 
 
 def first_cell(array: pa.ChunkedArray) -> object:
@@ -66,11 +75,20 @@ def _dictionary_column(array: pa.ChunkedArray) -> Column:
                 -1
                 if label is None or label != label
                 else positions.setdefault(label, len(positions))
-                for label in previous.to_pylist()
+                for label in _objects(previous)
             ]
         parts.append(recoded(_codes(chunk), new_codes, len(positions)))
     codes = np.concatenate(parts, dtype=code_dtype(len(positions)))
-    return Column("category", codes, list(positions), is_declared=True)
+    labels, is_ordered = list(positions), array.type.ordered
+    return Column("category", codes, labels, is_declared=True, is_ordered=is_ordered)
+
+
+def _objects(array: pa.Array | pa.ChunkedArray) -> list[object]:
+    if not _is_pandas_type(array.type):
+        return array.to_pylist()
+    # pandas would turn a null interval of integers into (0, 0].
+    present = iter(array.drop_null().to_pandas())
+    return [next(present) if is_valid else None for is_valid in array.is_valid().to_pylist()]
 
 
 def _codes(array: pa.DictionaryArray) -> np.ndarray:

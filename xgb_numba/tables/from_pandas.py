@@ -19,7 +19,9 @@ def pandas_column(array: Any, name: str) -> Column:
         return numpy_column(array, name)
     dtype = array.dtype
     if isinstance(array, pd.Categorical):
-        return Column("category", array.codes, dtype.categories, is_declared=True)
+        return Column(
+            "category", array.codes, dtype.categories, is_declared=True, is_ordered=dtype.ordered
+        )
     if isinstance(dtype, pd.StringDtype):
         return _text_column(array)
     if isinstance(array, _NULLABLE):
@@ -46,6 +48,8 @@ def first_cell(array: Any) -> object:
     if type(array) is pd.Categorical:
         code = array.codes.item(0)
         cell = None if code < 0 else array.dtype.categories.array[code]
+    elif array.dtype.kind in "mM":
+        return None  # Python's own types may be too small for it.
     else:
         cell = array[0]
     return cell.item() if isinstance(cell, np.number | np.bool_) else cell
@@ -53,7 +57,7 @@ def first_cell(array: Any) -> object:
 
 def _text_column(array: Any) -> Column:
     codes, labels = pd.factorize(array)
-    return Column("category", codes, labels)
+    return Column("category", codes, labels, is_plain_text=True)
 
 
 def _unmasked(array: Any) -> np.ndarray:

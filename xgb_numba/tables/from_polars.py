@@ -1,5 +1,8 @@
 """Columns from polars series."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -20,6 +23,7 @@ _NUMPY_DTYPES = {
     for name in (f"{family}{bits}" for bits in (8, 16, 32, 64))
     if hasattr(pl, name)
 }
+_PLAIN_TYPES = {*_NUMPY_DTYPES, pl.Boolean, pl.String, pl.Categorical, pl.Enum}
 
 
 def polars_column(series: pl.Series, name: str) -> Column:
@@ -33,7 +37,7 @@ def polars_column(series: pl.Series, name: str) -> Column:
     if family is pl.Enum:
         labels = type_.categories.to_list()
         codes = _codes(series).astype(code_dtype(len(labels)))
-        return Column("category", codes, labels, is_declared=True)
+        return Column("category", codes, labels, is_declared=True, is_ordered=True)
     if family is pl.Boolean:
         return Column("bool", Converted(series, _floats, np.dtype(bool)))
     if type_.is_integer():
@@ -53,10 +57,26 @@ def polars_column(series: pl.Series, name: str) -> Column:
         return _categorical_column(series)
     if family is pl.String:
         labels = series.unique().drop_nulls()
-        return Column("category", _codes(series.cast(pl.Enum(labels))), labels.to_list())
+        codes = _codes(series.cast(pl.Enum(labels)))
+        return Column("category", codes, labels.to_list(), is_plain_text=True)
     if family is pl.Object:
         return object_column(series.to_list(), name)
+    if family.__name__ == "Extension":  # Older releases of polars lack the type.
+        from xgb_numba.tables.from_arrow import arrow_column
+
+        return arrow_column(series.to_arrow(), name)
     raise unsupported(name, type_)
+
+
+def first_row(frame: pl.DataFrame, positions: Sequence[int]) -> list[Any]:
+    """Cells as Python objects, with None for any other than numbers and text."""
+    is_plain = [type(type_) in _PLAIN_TYPES for type_ in frame.dtypes]
+    if all(is_plain):
+        row = frame.row(0)
+        return [row[position] for position in positions]
+    # A date may lie past the year 9999, where Python's own type ends.
+    columns = frame.get_columns()
+    return [columns[position].item(0) if is_plain[position] else None for position in positions]
 
 
 def _codes(series: pl.Series) -> np.ndarray:

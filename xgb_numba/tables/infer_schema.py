@@ -11,6 +11,7 @@ from xgb_numba.tables.frames import Frame, FrameTable
 from xgb_numba.tables.matching import check_distinct, codes_column, labels_as_numbers, with_missing
 from xgb_numba.tables.schema import NUMERIC_KINDS, Kind, Schema, check_category_count
 from xgb_numba.tables.table import Table
+from xgb_numba.tables.text import text_as_dates, text_as_numbers
 from xgb_numba.tables.values import count_codes
 
 FEATURE_TYPES: dict[str, Kind] = {
@@ -71,28 +72,53 @@ def training_frame(
     missing: Any,
     enable_categorical: bool,
 ) -> FrameTable:
-    parts, n_categories, labels, time_zones, blank = [], {}, {}, {}, set()
+    """A frame under the schema that its columns and the declared `kinds` give it."""
+    columns, n_categories, labels, text_rows, blank = [], {}, {}, {}, set()
     for feature in range(frame.shape[1]):
         name = f"f{feature}" if names is None else names[feature]
-        column = with_missing(frame.column(feature, name), missing)
+        declared_kind = None if kinds is None else kinds[feature]
+        column = frame.column(feature, name)
+        if declared_kind != "category":
+            column = _as_spelled(column, name, frame.is_typed)
+        column = with_missing(column, missing)
         if column.is_blank():
             blank.add(feature)
             column = _blank_like(column, enable_categorical)
-        if kinds is not None:
-            column = _as_declared(column, kinds[feature], name, missing)
+        if declared_kind is not None:
+            column = _as_declared(column, declared_kind, name, missing)
         if column.labels is not None:
             column, labels[feature] = _labelled(column, name, enable_categorical)
             n_categories[feature] = len(labels[feature])
+            if declared_kind is None and column.is_plain_text:
+                text_rows[feature] = int(np.count_nonzero(column.values[:] >= 0))
         elif column.kind == "category":
             values = replace(column, kind="float").floats()
             n_categories[feature] = count_codes(values, name)
             column = codes_column(values, n_categories[feature])
-        if column.time_zone is not None:
-            time_zones[feature] = column.time_zone
-        parts.append(column)
-    kinds = tuple(part.kind for part in parts)
-    schema = Schema(kinds, names, n_categories, labels, time_zones, frozenset(blank))
-    return FrameTable(parts, schema, frame.shape[0])
+        columns.append(column)
+    zones = {
+        feature: column.time_zone
+        for feature, column in enumerate(columns)
+        if column.kind == "instant"
+    }
+    schema = Schema(
+        kinds=tuple(column.kind for column in columns),
+        names=names,
+        n_categories=n_categories,
+        labels=labels,
+        time_zones={feature: zone for feature, zone in zones.items() if zone is not None},
+        blank=frozenset(blank),
+        zoneless=frozenset(feature for feature, zone in zones.items() if zone is None),
+        ordered=frozenset(feature for feature in labels if columns[feature].is_ordered),
+        text_rows=text_rows,
+    )
+    return FrameTable(columns, schema, frame.shape[0], missing)
+
+
+def _as_spelled(column: Column, name: str, is_typed: bool) -> Column:
+    """Text as the dates that it spells or, where columns have no types, as the numbers."""
+    numbers = None if is_typed else text_as_numbers(column, name)
+    return numbers or text_as_dates(column, name) or column
 
 
 def _blank_like(column: Column, enable_categorical: bool) -> Column:
@@ -139,4 +165,4 @@ def _labelled(
         order = sorted(range(len(labels)), key=labels.__getitem__)
         codes = recoded(codes, np.argsort(order), len(labels))
         labels = [labels[code] for code in order]
-    return Column("category", codes, labels, column.is_declared), tuple(labels)
+    return replace(column, values=codes, labels=labels), tuple(labels)

@@ -7,18 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.tables.columns import Column, blank_column, code_dtype, plain_labels, recoded
+from xgb_numba.tables.columns import (
+    Column,
+    as_list,
+    blank_column,
+    code_dtype,
+    parse_number,
+    plain_labels,
+    recoded,
+)
+from xgb_numba.tables.frames import Frame
+from xgb_numba.tables.labels import find_codes, warn_of_unseen
+from xgb_numba.tables.messages import listed
 from xgb_numba.tables.schema import CONTENTS, NUMERIC_KINDS, Schema, label_contents, label_types
 from xgb_numba.tables.table import Table
+from xgb_numba.tables.text import parse_date, text_as_dates, text_as_numbers, unparsed_labels
 from xgb_numba.tables.values import is_code, missing_marker
-
-MAX_NAMES_SHOWN = 10
 
 
 def check_distinct(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(f"Column names must be unique, but X repeats {_listed(repeated)}.")
+        raise ValueError(f"Column names must be unique, but X repeats {listed(repeated)}.")
 
 
 def check_width(width: int, schema: Schema) -> None:
@@ -38,14 +48,8 @@ def find_columns(names: tuple[str, ...] | None, width: int, schema: Schema) -> S
     positions = {name: position for position, name in enumerate(names)}
     absent = [name for name in schema.names if name not in positions]
     if absent:
-        raise ValueError(f"X lacks columns that the model was fitted on: {_listed(absent)}.")
+        raise ValueError(f"X lacks columns that the model was fitted on: {listed(absent)}.")
     return [positions[name] for name in schema.names]
-
-
-def _listed(names: list[str]) -> str:
-    shown = ", ".join(map(repr, names[:MAX_NAMES_SHOWN]))
-    rest = len(names) - MAX_NAMES_SHOWN
-    return f"{shown} and {rest:,} more" if rest > 0 else shown
 
 
 def check_bare_numbers(matrix: Table, schema: Schema) -> None:
@@ -88,20 +92,23 @@ def codes_column(values: np.ndarray, n_categories: int) -> Column:
     return Column("category", codes.astype(code_dtype(n_categories)))
 
 
-def match_column(column: Column, schema: Schema, feature: int, missing: Any, bare: bool) -> Column:
-    """`column` as the model's `feature`. Numbers that are `bare` are codes, and not labels."""
+def match_column(
+    column: Column, schema: Schema, feature: int, missing: Any, frame: Frame
+) -> Column:
+    """A column of `frame` as the model's `feature`."""
     kind = schema.kinds[feature]
+    column = as_the_model_reads_text(column, schema, feature, frame.is_typed)
     matched: Column | None
     if kind in NUMERIC_KINDS:
         numeric = column if column.kind in NUMERIC_KINDS else labels_as_numbers(column)
         matched = None if numeric is None else with_missing(numeric, missing)
     elif kind != "category":
-        matched = column if column.kind == kind else None
+        matched = column if column.kind == kind and _zones_agree(column, schema, feature) else None
     elif column.kind in ("instant", "duration"):
         matched = None
     elif feature not in schema.labels:
         matched = _by_code(column, schema, feature, missing)
-    elif column.labels is None and (bare or column.kind == "category"):
+    elif holds_codes(column, frame):
         if feature in schema.ambiguous and not with_missing(column, missing).is_blank():
             raise _ambiguity(schema, feature)
         matched = _by_code(column, schema, feature, missing)
@@ -109,11 +116,56 @@ def match_column(column: Column, schema: Schema, feature: int, missing: Any, bar
         matched = _by_label(column, schema, feature)
     if matched is not None:
         return matched
-    if feature in schema.blank or with_missing(column, missing).is_blank():
+    if feature in schema.blank or _is_blank(with_missing(column, missing)):
         return blank_column(len(column.values))
+    raise _column_conflict(column, schema, feature)
+
+
+def holds_codes(column: Column, frame: Frame) -> bool:
+    """Whether a column holds the codes of a model's categories, rather than their labels."""
+    return column.labels is None and (frame.holds_codes or column.kind == "category")
+
+
+def as_the_model_reads_text(column: Column, schema: Schema, feature: int, is_typed: bool) -> Column:
+    """Text as labels, dates or numbers. The model decides, whatever these rows look like."""
+    if "text" in schema.label_types.get(feature, ()):
+        return column.text or column
+    if schema.kinds[feature] == "instant":
+        return text_as_dates(column, schema.name(feature)) or column
+    return column if is_typed else text_as_numbers(column, schema.name(feature)) or column
+
+
+def _is_blank(column: Column) -> bool:
+    """Whether every row is missing or is empty text."""
+    if column.labels is not None and not any(str(label).strip() for label in column.labels):
+        return True
+    return column.is_blank()
+
+
+def _zones_agree(column: Column, schema: Schema, feature: int) -> bool:
+    if column.time_zone is None:
+        return feature not in schema.time_zones
+    return feature not in schema.zoneless
+
+
+def _column_conflict(column: Column, schema: Schema, feature: int) -> ValueError:
+    kind = schema.kinds[feature]
+    if column.kind == kind == "instant":
+        had, has = ("none", "a time zone") if column.time_zone else ("one", "no time zone")
+        return ValueError(
+            f"Column {schema.name(feature)!r} has {has}, but it had {had} when the model was "
+            "fitted, so its times could be hours out. In pandas, .dt.tz_localize(zone) adds a "
+            "zone, and .dt.tz_localize(None) removes one."
+        )
     if column.labels is None:
-        raise _conflict(CONTENTS[column.kind], schema, feature)
-    raise _conflict(label_contents(label_types(plain_labels(column.labels))), schema, feature)
+        return _conflict(CONTENTS[column.kind], schema, feature)
+    labels = plain_labels(column.labels)
+    error = _conflict(label_contents(label_types(labels)), schema, feature)
+    if kind != "category" and column.is_plain_text:
+        odd_values = unparsed_labels(labels, parse_date if kind == "instant" else parse_number)
+        if odd_values:
+            return ValueError(f"{error} It has values such as {listed(odd_values, 5)}.")
+    return error
 
 
 def _conflict(contents: str, schema: Schema, feature: int) -> ValueError:
@@ -126,26 +178,37 @@ def _conflict(contents: str, schema: Schema, feature: int) -> ValueError:
 def _by_code(column: Column, schema: Schema, feature: int, missing: Any) -> Column | None:
     if column.labels is not None and not column.is_declared:
         return None
-    matched = codes_column(with_missing(column, missing).floats(), schema.n_categories[feature])
+    if column.labels is None:
+        column = with_missing(replace(column, kind="float"), missing)
+    matched = codes_column(column.floats(), schema.n_categories[feature])
     matched.labels = schema.labels.get(feature)
     return matched
 
 
-def _by_label(column: Column, schema: Schema, feature: int) -> Column | None:
-    labels: Any
-    codes: Any
+def labels_and_codes(column: Column) -> tuple[list[Any], np.ndarray]:
+    """A column's labels, and each row's position among them, which is -1 if it is missing."""
     if column.labels is None:
-        labels, codes = np.unique(column.floats(), return_inverse=True)
-    else:
-        labels, codes = column.labels, column.values
-        if len(codes) < len(labels):
-            # With fewer rows than labels, looking up each row is the shorter job.
-            labels = [labels[code] if code >= 0 else np.nan for code in codes[:].tolist()]
-            codes = np.arange(len(labels))
-    labels = plain_labels(labels)
-    types = label_types(label for label in labels if label == label)
-    if types and types.isdisjoint(schema.label_types[feature]):
-        return None
-    known = schema.codes[feature]
-    codes = recoded(codes, [known.get(label, -1) for label in labels], len(known))
+        numbers = column.floats()
+        labels = np.unique(numbers[~np.isnan(numbers)])
+        return labels.tolist(), np.where(np.isnan(numbers), -1, labels.searchsorted(numbers))
+    codes = column.values[:]
+    if len(codes) >= len(column.labels):
+        return as_list(column.labels), codes
+    # With fewer rows than labels, looking up each row is the shorter job.
+    labels_of_rows = [column.labels[code] for code in codes.tolist() if code >= 0]
+    return labels_of_rows, np.where(codes < 0, -1, np.cumsum(codes >= 0) - 1)
+
+
+def _by_label(column: Column, schema: Schema, feature: int) -> Column | None:
+    labels, own_codes = labels_and_codes(column)
+    model_codes = find_codes(labels, schema, feature)
+    codes = recoded(own_codes, model_codes, schema.n_categories[feature])
+    if -1 in model_codes:
+        texts = plain_labels(labels)
+        if label_types(texts).isdisjoint(schema.label_types[feature]):
+            return None
+        is_present = own_codes >= 0
+        unseen_rows = own_codes[is_present & (codes < 0)]
+        unseen = [texts[code] for code in np.flatnonzero(np.bincount(unseen_rows)).tolist()]
+        warn_of_unseen(unseen, len(unseen_rows), int(is_present.sum()), schema, feature)
     return Column("category", codes, schema.labels[feature], is_declared=True)

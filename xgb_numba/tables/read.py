@@ -8,7 +8,8 @@ from scipy.sparse import issparse
 
 from xgb_numba.tables.arrays import ArrayTable
 from xgb_numba.tables.columns import Column
-from xgb_numba.tables.frames import Frame, FrameTable, array_frame, open_frame
+from xgb_numba.tables.extend import extended_schema
+from xgb_numba.tables.frames import Frame, FrameTable, array_frame, open_frame, series_frame
 from xgb_numba.tables.infer_schema import (
     declared_kinds,
     declared_names,
@@ -16,12 +17,13 @@ from xgb_numba.tables.infer_schema import (
     training_frame,
 )
 from xgb_numba.tables.matching import check_bare_numbers, check_width, find_columns, match_column
-from xgb_numba.tables.schema import MAX_FEATURES, MAX_ROWS, NUMERIC_KINDS, Schema, merge_schemas
+from xgb_numba.tables.merge import merge_schemas
+from xgb_numba.tables.schema import MAX_FEATURES, MAX_ROWS, NUMERIC_KINDS, Schema
 from xgb_numba.tables.sparse import SparseTable, read_sparse
 from xgb_numba.tables.table import Table
-from xgb_numba.tables.values import KINDS, refuse_complex
+from xgb_numba.tables.values import KINDS, is_marker, refuse_complex
 
-__all__ = ["merge_schemas", "read_like", "read_training"]
+__all__ = ["merge_schemas", "read_extending", "read_like", "read_training"]
 
 
 def read_training(
@@ -37,8 +39,7 @@ def read_training(
     if isinstance(X, Table):
         _check_size((X.n_rows, X.schema.n_features), allow_empty)
         return X
-    source = X if issparse(X) else open_frame(X) or _as_array(X)
-    _check_shape(source.shape)
+    source = _open(X)
     _check_size(source.shape, allow_empty)
     width = source.shape[1]
     kinds = declared_kinds(feature_types, width)
@@ -69,16 +70,46 @@ def read_like(
         if width == len(schema.kinds) and n_rows <= MAX_ROWS:
             return ArrayTable(X, schema, missing)
     if isinstance(X, Table):
-        return _table_like(X, schema, absent_is_missing, validate_features)
-    source = X if issparse(X) else open_frame(X) or _as_array(X)
-    _check_shape(source.shape)
+        return _table_like(X, schema, missing, absent_is_missing, validate_features)
+    source = _open(X)
     if isinstance(source, Frame):
+        if source.is_series and schema.n_features > 1:
+            raise ValueError(
+                f"A series is one column, but the model has {schema.n_features}. For one row of a "
+                "pandas frame, pass X.iloc[[row]] and not X.iloc[row]."
+            )
         names = source.names if validate_features else None
         return _frame_like(source, find_columns(names, source.shape[1], schema), schema, missing)
     check_width(source.shape[1], schema)
     if _holds_numbers(source):
         return _matrix_like(source, schema, missing, absent_is_missing)
-    return _objects_like(source, schema, missing)
+    return _frame_like(_objects_frame(source, schema), range(schema.n_features), schema, missing)
+
+
+def read_extending(
+    X: Any, earlier: Schema, *, missing: Any = np.nan, absent_is_missing: bool = False
+) -> Table:
+    """Rows to continue a model on. Their schema is the model's, with any new categories added."""
+    source = X if isinstance(X, Table) else _open(X)
+    if isinstance(source, Frame):
+        frame = source
+    elif isinstance(source, Table):
+        frame = _table_frame(source)
+    else:
+        check_width(source.shape[1], earlier)
+        if _holds_numbers(source):
+            frame = _table_frame(_as_numbers(source, missing, absent_is_missing))
+        else:
+            frame = _objects_frame(source, earlier)
+    schema = extended_schema(frame, earlier, missing)
+    return read_like(X, schema, missing=missing, absent_is_missing=absent_is_missing)
+
+
+def _open(X: Any) -> Any:
+    """`X` as a sparse matrix, a `Frame` or a NumPy array, with rows and columns."""
+    source = X if issparse(X) else open_frame(X) or series_frame(X) or _as_array(X)
+    _check_shape(source.shape)
+    return source
 
 
 def _as_array(X: Any) -> np.ndarray:
@@ -130,30 +161,28 @@ def _matrix(matrix: Any, schema: Schema, missing: Any, absent_is_missing: bool =
 
 def _matrix_like(matrix: Any, schema: Schema, missing: Any, absent_is_missing: bool) -> Table:
     if schema.ambiguous or schema.temporal:
-        as_numbers = Schema((KINDS["f"],) * schema.n_features)
-        check_bare_numbers(_matrix(matrix, as_numbers, missing, absent_is_missing), schema)
+        check_bare_numbers(_as_numbers(matrix, missing, absent_is_missing), schema)
     return _matrix(matrix, schema, missing, absent_is_missing)
 
 
-def _frame_like(
-    frame: Frame, positions: Sequence[int], schema: Schema, missing: Any, bare: bool = False
-) -> Table:
+def _as_numbers(matrix: Any, missing: Any, absent_is_missing: bool) -> Table:
+    return _matrix(matrix, Schema((KINDS["f"],) * matrix.shape[1]), missing, absent_is_missing)
+
+
+def _frame_like(frame: Frame, positions: Sequence[int], schema: Schema, missing: Any) -> Table:
     def matched(feature: int) -> Column:
         column = frame.column(positions[feature], schema.name(feature))
-        return match_column(column, schema, feature, missing, bare)
+        return match_column(column, schema, feature, missing, frame)
 
-    if frame.shape[0] == 1 and frame.first_row is not None and missing != missing:
-        return _row_like(frame.first_row(), positions, schema, matched)
-    return FrameTable(list(map(matched, range(len(positions)))), schema, frame.shape[0])
+    if frame.shape[0] == 1 and frame.first_row is not None and not is_marker(missing):
+        return _row_like(frame.first_row(positions), schema, matched)
+    return FrameTable(list(map(matched, range(len(positions)))), schema, frame.shape[0], missing)
 
 
-def _row_like(
-    cells: Any, positions: Sequence[int], schema: Schema, matched: Callable[[int], Column]
-) -> Table:
+def _row_like(cells: Sequence[Any], schema: Schema, matched: Callable[[int], Column]) -> Table:
     """One row from Python objects. Only a cell that is not a plain match is read as a column."""
     row = []
-    for feature, (position, kind) in enumerate(zip(positions, schema.kinds, strict=True)):
-        cell = cells[position]
+    for feature, (cell, kind) in enumerate(zip(cells, schema.kinds, strict=True)):
         if type(cell) in (float, int, bool) and kind in NUMERIC_KINDS:
             row.append(cell)
         elif type(cell) in (str, int) and cell in schema.codes.get(feature, ()):
@@ -163,45 +192,67 @@ def _row_like(
     return ArrayTable(np.array([row], np.float64), schema, np.nan, has_valid_codes=True)
 
 
-def _objects_like(array: np.ndarray, schema: Schema, missing: Any) -> Table:
+def _objects_frame(array: np.ndarray, schema: Schema) -> Frame:
+    """An array of objects, strings or dates, whose columns are those of a model."""
     frame = array_frame(
         *_unmask(array), is_text=lambda feature: "text" in schema.label_types.get(feature, ())
     )
     columns = [frame.column(feature, schema.name(feature)) for feature in range(schema.n_features)]
+    frame.column = lambda position, name: columns[position]
     # Text anywhere shows that the array holds labels. Without any, it is as an array of numbers.
-    bare = all(column.labels is None for column in columns)
-    frame.column = lambda position, _: columns[position]
-    return _frame_like(frame, range(len(columns)), schema, missing, bare)
+    frame.holds_codes = all(column.labels is None for column in columns)
+    return frame
 
 
-def _table_like(table: Table, schema: Schema, absent_is_missing: bool, by_name: bool) -> Table:
-    """A table under another schema. It keeps its own idea of which values are missing."""
+def _table_like(
+    table: Table, schema: Schema, missing: Any, absent_is_missing: bool, by_name: bool
+) -> Table:
+    """A table under another schema. `missing` applies unless the table has a marker of its own."""
     own = table.schema
+    if is_marker(table.missing):
+        missing = np.nan
     if isinstance(table, SparseTable):
         if absent_is_missing and table.fill == 0:
-            table = SparseTable(table.matrix, own, np.nan)
+            table = SparseTable(table.matrix, own, np.nan, table.missing)
         absent_is_missing = table.fill != 0
-    if own is schema or own == schema:
+    if (own is schema or own == schema) and not is_marker(missing):
         return table
     positions = find_columns(own.names if by_name else None, own.n_features, schema)
     in_order = isinstance(positions, range)
     if isinstance(table, SparseTable) and not own.labels:
         matrix = table.matrix if in_order else table.matrix[:, positions]
-        return _matrix_like(matrix, schema, np.nan, absent_is_missing)
-    if isinstance(table, ArrayTable) and not (own.labels or own.temporal):
+        matched = _matrix_like(matrix, schema, missing, absent_is_missing)
+    elif isinstance(table, ArrayTable) and not (own.labels or own.temporal):
         array = table.values if table.mask is None else np.ma.array(table.values, mask=table.mask)
-        return _matrix_like(
-            array if in_order else array[:, positions], schema, table.missing, False
-        )
-    frame = Frame((table.n_rows, own.n_features), None, lambda at, _: _table_column(table, at))
-    return _frame_like(frame, positions, schema, np.nan, bare=own.names is None and not own.labels)
+        marker = missing if is_marker(missing) else table.missing
+        matched = _matrix_like(array if in_order else array[:, positions], schema, marker, False)
+    else:
+        matched = _frame_like(_table_frame(table), positions, schema, missing)
+    if is_marker(table.missing):
+        matched.missing = table.missing
+    return matched
+
+
+def _table_frame(table: Table) -> Frame:
+    own = table.schema
+    return Frame(
+        (table.n_rows, own.n_features),
+        own.names,
+        lambda position, name: _table_column(table, position),
+        holds_codes=own.names is None and not own.labels and not _has_parsed_text(table),
+    )
+
+
+def _has_parsed_text(table: Table) -> bool:
+    return isinstance(table, FrameTable) and any(part.text is not None for part in table.parts)
 
 
 def _table_column(table: Table, feature: int) -> Column:
     if isinstance(table, FrameTable):
         return table.parts[feature]
-    kind, values = table.schema.kinds[feature], table.columns(np.array([feature]))[0]
+    schema = table.schema
+    kind, values = schema.kinds[feature], table.columns(np.array([feature]))[0]
     if kind != "category":
-        return Column(kind, values)
+        return Column(kind, values, time_zone=schema.time_zones.get(feature))
     codes = np.nan_to_num(values, nan=-1).astype(np.int32)
-    return Column(kind, codes, table.schema.labels.get(feature), is_declared=True)
+    return Column(kind, codes, schema.labels.get(feature), is_declared=True)

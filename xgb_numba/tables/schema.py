@@ -1,6 +1,6 @@
 """What a fitted model remembers of its training table's columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
@@ -25,10 +25,17 @@ class Schema:
     n_categories: Mapping[int, int] = field(default_factory=dict)
     # For those that came with labels, the label of each code: str, int, float or bool.
     labels: Mapping[int, tuple[Any, ...]] = field(default_factory=dict)
-    # For instants that came with a time zone, its name. It affects only how they are shown.
+    # For instants that came with a time zone, its name, in which they are shown.
     time_zones: Mapping[int, str] = field(default_factory=dict)
     # Columns that held no value. Their kind is a guess, so no other kind conflicts with it.
     blank: frozenset[int] = field(default=frozenset(), compare=False)
+    # Instants that came without a time zone. A model from release 0.2.0 lists none.
+    zoneless: frozenset[int] = field(default=frozenset(), compare=False)
+    # Categorical columns whose type says that their codes are in order, from least to greatest.
+    ordered: frozenset[int] = field(default=frozenset(), compare=False)
+    # For categories that came as plain text, the number of rows that are not missing. Only
+    # `check_text` reads it, before a fit, so model files do not keep it.
+    text_rows: Mapping[int, int] = field(default_factory=dict, compare=False)
 
     @property
     def n_features(self) -> int:
@@ -62,6 +69,20 @@ class Schema:
             for feature, labels in self.labels.items()
         }
 
+    def codes_by(self, key: Callable[[str], Hashable], feature: int) -> dict[Hashable, int]:
+        """The codes of a column's text labels, looked up by `key(label)`."""
+        if (key, feature) not in self._codes_by_key:
+            self._codes_by_key[key, feature] = {
+                key(label): code
+                for code, label in enumerate(self.labels[feature])
+                if isinstance(label, str)
+            }
+        return self._codes_by_key[key, feature]
+
+    @cached_property
+    def _codes_by_key(self) -> dict[Any, dict[Hashable, int]]:
+        return {}
+
     @cached_property
     def label_types(self) -> dict[int, frozenset[str]]:
         return {feature: label_types(labels) for feature, labels in self.labels.items()}
@@ -79,6 +100,8 @@ class Schema:
         """What a column holds, in the words of an error message."""
         if feature in self.labels:
             return label_contents(self.label_types[feature])
+        if feature in self.time_zones:
+            return DATES_WITH_ZONE
         return CONTENTS[self.kinds[feature]]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -94,6 +117,7 @@ CONTENTS: dict[Kind, str] = {
     "duration": "durations",
     "category": "category codes",
 }
+DATES_WITH_ZONE = "dates with a time zone"
 
 
 def label_types(labels: Iterable[Any]) -> frozenset[str]:
@@ -105,65 +129,13 @@ def label_contents(types: frozenset[str]) -> str:
     return "text" if "text" in types else "numbered categories"
 
 
+def sorted_labels(labels: Iterable[Any]) -> tuple[Any, ...]:
+    """Numbers in order, and then text in order."""
+    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+
+
 def check_category_count(count: int, name: str) -> None:
     if count > MAX_CATEGORIES:
         raise ValueError(
             f"Column {name!r} has {count:,} categories; the limit is {MAX_CATEGORIES:,}."
         )
-
-
-def merge_schemas(schemas: Iterable[Schema]) -> Schema:
-    """The schema of a table, from those of its partitions."""
-    parts = list(schemas)
-    if not parts:
-        raise ValueError("There are no partitions to merge.")
-    first = parts[0]
-    for part in parts:
-        _check_same_columns(first, part)
-    blank = frozenset.intersection(*(part.blank for part in parts))
-    kinds, n_categories, labels, time_zones = [], {}, {}, {}
-    for feature in range(first.n_features):
-        deciding = [part for part in parts if feature not in part.blank] or [first]
-        kinds.append(_merged_kind(deciding, feature))
-        if feature in deciding[0].labels:
-            labels[feature] = _merged_labels([part.labels[feature] for part in deciding])
-            n_categories[feature] = len(labels[feature])
-            check_category_count(n_categories[feature], first.name(feature))
-        elif kinds[feature] == "category":
-            n_categories[feature] = max(part.n_categories[feature] for part in deciding)
-        elif feature in deciding[0].time_zones:
-            time_zones[feature] = deciding[0].time_zones[feature]
-    return Schema(tuple(kinds), first.names, n_categories, labels, time_zones, blank)
-
-
-def _check_same_columns(first: Schema, other: Schema) -> None:
-    if other.n_features != first.n_features:
-        raise ValueError(
-            f"One partition has {first.n_features} columns and another {other.n_features}."
-        )
-    if other.names != first.names:
-        for feature in range(first.n_features):
-            if other.name(feature) != first.name(feature):
-                raise ValueError(
-                    f"Column {feature} is {first.name(feature)!r} in one partition and "
-                    f"{other.name(feature)!r} in another."
-                )
-
-
-def _merged_kind(parts: list[Schema], feature: int) -> Kind:
-    contents = sorted({part.contents(feature) for part in parts})
-    if len(contents) > 1:
-        raise ValueError(
-            f"Column {parts[0].name(feature)!r} holds {contents[0]} in one partition and "
-            f"{contents[1]} in another."
-        )
-    kinds = {part.kinds[feature] for part in parts}
-    if len(kinds) == 1:
-        return kinds.pop()
-    return "float" if "float" in kinds else "int"
-
-
-def _merged_labels(parts: list[tuple[Any, ...]]) -> tuple[Any, ...]:
-    if all(labels == parts[0] for labels in parts):
-        return parts[0]
-    return tuple(sorted(set().union(*parts), key=lambda label: (isinstance(label, str), label)))

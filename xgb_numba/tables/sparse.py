@@ -13,11 +13,12 @@ from xgb_numba.tables.values import float_dtype, is_code, mark_missing, missing_
 class SparseTable(Table):
     is_sparse = True
 
-    def __init__(self, matrix: Any, schema: Schema, fill: float) -> None:
+    def __init__(self, matrix: Any, schema: Schema, fill: float, missing: Any) -> None:
         """`matrix` is a canonical `csr_array` or `csc_array` of clean values."""
         self.matrix = matrix
         self.schema = schema
         self.fill = fill
+        self.missing = missing
         self.n_rows = matrix.shape[0]
         self.dtype = matrix.dtype
         self._forms = {matrix.format: matrix}
@@ -33,7 +34,7 @@ class SparseTable(Table):
         return self._dense(self.entries(), np.asarray(features, np.intp))
 
     def take(self, rows: np.ndarray) -> "SparseTable":
-        return SparseTable(self.sparse_rows()[rows], self.schema, self.fill)
+        return SparseTable(self.sparse_rows()[rows], self.schema, self.fill, self.missing)
 
     def entries(self) -> Any:
         return self._form("csc")
@@ -66,7 +67,8 @@ def read_sparse(X: Any, schema: Schema, missing: Any, absent_is_missing: bool) -
         mark_missing(matrix.data, marker)
         _drop_unknown_codes(matrix, schema)
     matrix.data = np.require(matrix.data, dtype, ["C", "A"])
-    return SparseTable(matrix, schema, np.nan if absent_is_missing or marker == 0 else 0.0)
+    fill = np.nan if absent_is_missing or marker == 0 else 0.0
+    return SparseTable(matrix, schema, fill, missing)
 
 
 def _canonical(X: Any) -> Any:
@@ -74,7 +76,8 @@ def _canonical(X: Any) -> Any:
     if X.format not in ("csr", "csc"):
         X = X.tocsr()
     container = sparse.csr_array if X.format == "csr" else sparse.csc_array
-    buffers = tuple(np.ascontiguousarray(part) for part in (X.data, X.indices, X.indptr))
+    # Buffers that were cut from a message, as Dask's are, may start at any address.
+    buffers = tuple(np.require(part, None, ["C", "A"]) for part in (X.data, X.indices, X.indptr))
     matrix = container(buffers, shape=X.shape)
     # Neither SciPy's routines nor the kernels check an index.
     matrix.check_format(full_check=True)

@@ -19,6 +19,8 @@ class Table(ABC):
     schema: Schema
     n_rows: int
     dtype: np.dtype  # of everything that the reading methods return
+    # The number that was read as missing, beside the nulls.
+    missing: Any = np.nan
     is_sparse = False
     # The value of an entry that `entries` and `sparse_rows` leave out: 0 or NaN.
     fill = 0.0

@@ -17,13 +17,17 @@ MAX_MAGNITUDE = 1e100
 
 def read_labels(y: Any, n_rows: int) -> np.ndarray:
     """float64 of shape (rows, targets), in C order. It may share memory with `y`."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    require_y(y)
     labels = _by_row(_floats(y, "y"), n_rows, "y")
     if labels.shape[1] == 0:
         raise ValueError("y has no columns.")
     _check_range(labels, -MAX_MAGNITUDE, "y")
     return labels
+
+
+def require_y(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
 def read_weights(w: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray | None:
@@ -80,11 +84,15 @@ def _column_floats(column: Column, name: str) -> np.ndarray:
     return np.require(numeric.values[:], np.float64, ["C", "A"])
 
 
+def check_shape(shape: tuple[int, ...], n_rows: int, name: str) -> None:
+    if len(shape) not in (1, 2):
+        raise ValueError(f"{name} must have one or two dimensions, not shape {shape}.")
+    if shape[0] != n_rows:
+        raise ValueError(f"{name} has {shape[0]:,} rows, but X has {n_rows:,}.")
+
+
 def _by_row(values: np.ndarray, n_rows: int, name: str) -> np.ndarray:
-    if values.ndim not in (1, 2):
-        raise ValueError(f"{name} must have one or two dimensions, not shape {values.shape}.")
-    if len(values) != n_rows:
-        raise ValueError(f"{name} has {len(values):,} rows, but X has {n_rows:,}.")
+    check_shape(values.shape, n_rows, name)
     return values.reshape(n_rows, 1) if values.ndim == 1 else values
 
 

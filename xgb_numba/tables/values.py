@@ -28,9 +28,14 @@ def float_dtype(dtype: np.dtype) -> np.dtype:
     return FLOAT32 if np.can_cast(dtype, FLOAT32) else FLOAT64
 
 
+def is_marker(missing: Any) -> bool:
+    """Whether `missing` marks some number as missing. None and NaN, its defaults, do not."""
+    return missing is not None and missing == missing
+
+
 def missing_marker(missing: Any, dtype: np.dtype) -> float | None:
     """What `missing` is once stored as `dtype`, or None if no such value can mean it."""
-    if missing is None or missing != missing:
+    if not is_marker(missing):
         return None
     try:
         marker = float(missing)
