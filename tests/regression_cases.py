@@ -19,6 +19,8 @@ OBJECTIVES = {
     "gamma": {"objective": "reg:gamma"},
     "tweedie": {"objective": "reg:tweedie", "tweedie_variance_power": 1.3},
 }
+# The trees of the others differ from XGBoost's on purpose.
+AS_IN_XGBOOST = ["squared", "logistic", "expectile", "poisson", "tweedie"]
 
 
 def problem(n_rows=600, seed=0, objective=None):

@@ -63,11 +63,11 @@ def test_huge_labels_do_not_blur_the_other_rows(method, size):
 
 
 @every_method
-@pytest.mark.parametrize("total", [1.0, 2.0, 3.0])
-def test_tiny_weights_are_scaled_to_average_one(method, total):
+@pytest.mark.parametrize("total", [1e-300, 1.0, 1.99, 2.01, 300.0])
+def test_small_weights_are_scaled_until_the_largest_is_one(method, total):
     X, y = regression()
     weights = np.random.default_rng(0).uniform(1, 2, len(y)) * (np.arange(len(y)) > 9)
-    expected = fit(X, y, weights / weights[10:].mean(), method).predict(X)
+    expected = fit(X, y, weights / weights.max(), method).predict(X)
     np.testing.assert_allclose(
         fit(X, y, total * weights / weights.sum(), method).predict(X), expected, atol=1e-8
     )

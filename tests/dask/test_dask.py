@@ -19,7 +19,7 @@ from xgb_numba import dask as dxgb
 from xgb_numba.dask import DaskXGBRegressor, relay, shards
 from xgb_numba.dask.partitions import _align
 from xgb_numba.dask.placement import balance
-from xgb_numba.objectives.losses import LOSSES
+from xgb_numba.objectives import OBJECTIVES
 
 dd = pytest.importorskip("dask.dataframe")
 
@@ -69,11 +69,12 @@ def test_the_python_driver_equals_the_compiled_one(client, params):
     fit_both(client, *table(), **params)
 
 
-@pytest.mark.parametrize("objective", LOSSES)
+@pytest.mark.parametrize(
+    "objective", [name for name, own in OBJECTIVES.items() if own.kind == "regression"]
+)
 def test_every_objective(client, objective):
     X, y = table(800)
-    parameter = LOSSES[objective].parameter or ""
-    levels = {parameter: [0.2, 0.7]} if parameter.endswith("alpha") else {}
+    levels = {name: [0.2, 0.7] for name in OBJECTIVES[objective].parameters if "alpha" in name}
     fit_both(client, X, 1 / (1 + np.exp(-y)), objective=objective, n_estimators=2, **levels)
 
 

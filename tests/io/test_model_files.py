@@ -15,7 +15,7 @@ from tests.predict.naive_predict import naive_margins
 from tests.random_models import SCHEMA, random_model, random_rows
 from xgb_numba.io import decode, encode, load, save
 from xgb_numba.model.nodes import NODE
-from xgb_numba.objectives.links import LINKS, link_of
+from xgb_numba.objectives import OBJECTIVES, objective_of
 from xgb_numba.tables.schema import Schema
 
 XGBOOST = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
@@ -53,7 +53,11 @@ def in_xgboost(model, encoding):
 
 
 def predictions(model, X):
-    return link_of(model.params["objective"]).to_prediction(naive_margins(model, X)).squeeze()
+    return (
+        objective_of(model.params["objective"])
+        .link.to_prediction(naive_margins(model, X))
+        .squeeze()
+    )
 
 
 def assert_close(found, expected):
@@ -163,7 +167,9 @@ def test_saving_warns_of_leaves_beyond_float32():
 
 
 @both_encodings
-@pytest.mark.parametrize("objective", LINKS)
+@pytest.mark.parametrize(
+    "objective", [name for name, own in OBJECTIVES.items() if own.kind == "regression"]
+)
 def test_xgboost_and_treelite_predict_the_same(encoding, objective):
     if objective == "reg:expectileerror" and XGBOOST < (3, 4):
         pytest.skip("needs XGBoost 3.4")

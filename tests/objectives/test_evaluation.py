@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
-from tests.regression_cases import OBJECTIVES, problem, weights, xgboost_3_4
+from tests.regression_cases import AS_IN_XGBOOST, OBJECTIVES, problem, weights, xgboost_3_4
 from xgb_numba import XGBRegressor
 
 X, y = problem()
@@ -47,7 +47,7 @@ def test_each_metric_is_xgboosts(weighted):
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_each_objectives_default_metric_is_xgboosts(name):
     # Without steps, the objectives that differ from XGBoost's predict the same too.
-    rate = 0 if name in ("squared-log", "pseudo-huber") else 0.3
+    rate = 0.3 if name in AS_IN_XGBOOST else 0
     assert_same_scores(OBJECTIVES[name] | {"learning_rate": rate}, weighted=True)
 
 
@@ -71,13 +71,13 @@ def test_scores_are_those_of_the_predictions(params, sample_weight):
         np.testing.assert_allclose(scores["mae"], [mean_absolute_error(labels, p) for p in staged])
 
 
-def test_a_custom_metric_gets_predictions_and_weights_and_comes_last():
+def test_a_custom_metric_gets_predictions_and_weights_in_its_place():
     model = XGBRegressor(
         n_estimators=3, objective="reg:gamma", eval_metric=[mean_absolute_error, "mae"]
     )
     model.fit(X, y, eval_set=[(X, y)], sample_weight_eval_set=[weights()], verbose=False)
     scores = model.evals_result()["validation_0"]
-    assert list(scores) == ["mae", "mean_absolute_error"]
+    assert list(scores) == ["mean_absolute_error", "mae"]
     np.testing.assert_allclose(*scores.values())
 
 
@@ -97,8 +97,11 @@ def test_metrics_of_one_name_are_never_mixed():
     assert watched(n_estimators=2, eval_metric=rmse).evals_result()["validation_0"] == {
         "rmse": [7, 7]
     }
-    with pytest.raises(ValueError, match="its own name"):
-        watched(eval_metric=[lambda y, p: 1, lambda y, p: 2])
+    lambdas = watched(n_estimators=1, eval_metric=[lambda y, p: 1, lambda y, p: 2])
+    assert list(lambdas.evals_result()["validation_0"].items())[1:] == [
+        ("<lambda>", [1]),
+        ("<lambda>_2", [2]),
+    ]
 
 
 @pytest.mark.parametrize(("verbose", "n_lines"), [(True, 5), (3, 3), (False, 0)])
@@ -178,12 +181,12 @@ def test_validation_fraction_holds_rows_out_with_their_weights_and_margins():
 def test_base_margin_acts_as_in_xgboost():
     offset, results = np.log(weights()), []
     for make in (XGBRegressor, xgboost_3_4().XGBRegressor):
-        model = make(objective="count:poisson", n_estimators=5, max_depth=3, n_jobs=1)
+        model = make(n_estimators=5, max_depth=3, n_jobs=1)
         sets = {"eval_set": [(X_test, y_test)], "base_margin_eval_set": [offset]}
         model.fit(X, y, base_margin=offset, verbose=False, **sets)
-        scores = model.evals_result()["validation_0"]["poisson-nloglik"]
+        scores = model.evals_result()["validation_0"]["rmse"]
         results.append([*model.predict(X, base_margin=offset), *scores])
-    np.testing.assert_allclose(*results, rtol=1e-5)
+    np.testing.assert_allclose(*results, atol=1e-5)
 
 
 def test_after_a_fit_with_margins_none_means_zero():

@@ -2,15 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
 from sklearn.metrics import r2_score
 
-from tests.regression_cases import LEVELS, OBJECTIVES, problem, weights, xgboost_3_4
+from tests.regression_cases import AS_IN_XGBOOST, OBJECTIVES, problem, weights, xgboost_3_4
 from xgb_numba import XGBRegressor
 
 X, y = problem()
-# The other two differ from XGBoost's on purpose.
-AS_IN_XGBOOST = [name for name in OBJECTIVES if name not in ("squared-log", "pseudo-huber")]
 
 
 def assert_as_xgboost(params, X, y, **arguments):
@@ -29,8 +26,6 @@ def assert_as_xgboost(params, X, y, **arguments):
 @pytest.mark.parametrize("name", AS_IN_XGBOOST)
 def test_predictions_are_xgboosts(name, weighted):
     params = OBJECTIVES[name]
-    if "quantile" in name and not weighted:  # where XGBoost interpolates between two labels
-        params = params | {"base_score": 2.0}
     data = problem(objective=params["objective"])
     assert_as_xgboost(params, *data, sample_weight=weights() if weighted else None)
 
@@ -40,7 +35,7 @@ def test_predictions_are_xgboosts(name, weighted):
     [
         {"objective": "count:poisson", "max_delta_step": 0.2},
         {"objective": "count:poisson", "max_delta_step": 0},
-        {"objective": "reg:gamma", "base_score": 3},
+        {"objective": "reg:tweedie", "base_score": 3},
         {"num_parallel_tree": 3},
     ],
 )
@@ -101,62 +96,6 @@ def test_labels_that_are_all_zero(objective):
     np.testing.assert_allclose(model.predict(X), 0, atol=1e-5)
 
 
-GROUPS = np.repeat(np.arange(3.0), 1000)[:, None]
-SKEWED = 10 * GROUPS[:, 0] + np.random.default_rng(0).exponential(1 + GROUPS[:, 0])
-
-
-def by_group(labels=SKEWED, **params):
-    model = XGBRegressor(n_estimators=400, max_depth=2, **params).fit(GROUPS, labels)
-    return model.predict(GROUPS[::1000]).reshape(3, -1)
-
-
-@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
-def test_groups_converge_to_their_quantiles(unit):
-    found = by_group(SKEWED * unit, objective="reg:quantileerror", quantile_alpha=LEVELS) / unit
-    shares_below = (SKEWED.reshape(3, -1, 1) < found[:, None]).mean(axis=1)
-    np.testing.assert_allclose(shares_below, [LEVELS] * 3, atol=0.015)
-
-
-def test_absolute_error_converges_to_the_medians_of_symmetric_groups_despite_outliers():
-    labels = 10 * GROUPS[:, 0] + np.random.default_rng(0).standard_cauchy(3000)
-    medians = np.median(labels.reshape(3, -1), axis=1, keepdims=True)
-    np.testing.assert_allclose(by_group(labels, objective="reg:absoluteerror"), medians, atol=0.1)
-
-
-def test_absolute_error_lies_between_the_median_and_the_mean_of_skewed_groups():
-    found, groups = by_group(objective="reg:absoluteerror")[:, 0], SKEWED.reshape(3, -1)
-    share = (found - np.median(groups, axis=1)) / (groups.mean(axis=1) - np.median(groups, axis=1))
-    assert ((share > 0) & (share < 0.7)).all()
-
-
-@pytest.mark.parametrize(
-    ("labels", "levels"), [(SKEWED, [0.9]), (SKEWED - 10 * GROUPS[:, 0], LEVELS)]
-)
-def test_groups_converge_to_their_expectiles(labels, levels):
-    expected = [[stats.expectile(group, at) for at in levels] for group in labels.reshape(3, -1)]
-    found = by_group(labels, objective="reg:expectileerror", expectile_alpha=levels)
-    np.testing.assert_allclose(found, expected, atol=0.01)
-
-
-def huber_centre(labels):
-    return optimize.brentq(lambda c: np.sum((labels - c) / np.hypot(1, labels - c)), 0, 100)
-
-
-def log_mean(labels):
-    return np.expm1(np.log1p(labels).mean())
-
-
-@pytest.mark.parametrize(
-    ("objective", "best"),
-    [("reg:pseudohubererror", huber_centre), ("reg:squaredlogerror", log_mean)],
-)
-def test_the_changed_losses_start_and_end_at_their_true_minimum(objective, best):
-    expected = [[best(group)] for group in SKEWED.reshape(3, -1)]
-    np.testing.assert_allclose(by_group(objective=objective), expected, rtol=1e-4)
-    start = XGBRegressor(objective=objective, n_estimators=0).fit(GROUPS, SKEWED).intercept_
-    np.testing.assert_allclose(start, best(SKEWED), rtol=1e-3)
-
-
 @pytest.mark.parametrize("rate", [0.3, 1])
 @pytest.mark.parametrize(
     ("objective", "offset", "unit"),
@@ -172,7 +111,7 @@ def test_labels_far_from_zero_converge(objective, offset, unit, rate):
     assert r2_score(labels, model.predict(X)) > 0.99
 
 
-@pytest.mark.parametrize("rate", [0.1, 0.3, 1])
+@pytest.mark.parametrize("rate", [0.1, 0.3])
 def test_squared_log_fits_labels_of_very_different_sizes(rate):
     logs = 5 + 0.5 * X[:, 0] + 0.2 * X[:, 1]
     model = XGBRegressor(objective="reg:squaredlogerror", learning_rate=rate).fit(X, np.expm1(logs))

@@ -45,7 +45,7 @@ def test_train_is_the_estimators_loop(convert):
     ("params", "options"),
     [
         ([("eval_metric", "mae"), ("eval_metric", "rmse")], {}),
-        ([("objective", "reg:gamma")], {"custom_metric": bias}),
+        ([("objective", "count:poisson")], {"custom_metric": bias}),
         ([], {"obj": squared, "custom_metric": bias}),
         ([("base_score", 2.5)], {"obj": squared_log}),
         ([("objective", "count:poisson")], {"obj": squared, "custom_metric": bias}),
@@ -107,7 +107,7 @@ def test_a_dmatrix_is_binned_once(method, monkeypatch):
     data, expected = DMatrix(X, y), train(params, DMatrix(X, y + 1)).predict(X)
     train(params | {"max_depth": 2, "colsample_bytree": 0.5}, data)
     monkeypatch.delattr(shard, "bin_table")
-    monkeypatch.delattr(survey, "sketch_columns")
+    monkeypatch.delattr(survey, "choose_layout")
     data.set_label(y + 1)
     np.testing.assert_array_equal(train(params, data).predict(X), expected)
 

@@ -11,7 +11,7 @@ from tests.generated import METHODS, forest, regression, same_trees, trees
 from tests.tree.naive_tree import check_tree
 from xgb_numba import XGBRegressor
 from xgb_numba.binning import layout
-from xgb_numba.boosting import trainer
+from xgb_numba.boosting import tree_builder
 from xgb_numba.tree import rules
 
 
@@ -134,7 +134,7 @@ def test_scarce_memory_gives_the_same_trees(params, monkeypatch):
     model = XGBRegressor(n_estimators=3, max_depth=0, colsample_bynode=0.8, subsample=0.8, **params)
     expected = forest(model.fit(X, y)).nodes.tobytes()
     monkeypatch.setattr(rules, "HISTOGRAM_BYTES_PER_THREAD", 1)
-    monkeypatch.setattr(trainer, "_FIRST_NODE_LIMIT", 4)
+    monkeypatch.setattr(tree_builder, "_FIRST_NODE_LIMIT", 4)
     assert forest(model.fit(X, y)).nodes.tobytes() == expected
 
 
@@ -182,9 +182,9 @@ def test_too_many_rows_to_count(monkeypatch):
     X, y = regression(3000, 5, missing=0.1)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     expected = XGBRegressor(n_estimators=5).fit(X, y, weights).predict(X)
-    choose = trainer.choose_units
+    choose = tree_builder.choose_units
     monkeypatch.setattr(
-        trainer, "choose_units", lambda totals, _, *rest: choose(totals, 2**33, *rest)
+        tree_builder, "choose_units", lambda totals, _, *rest: choose(totals, 2**33, *rest)
     )
     np.testing.assert_allclose(
         XGBRegressor(n_estimators=5).fit(X, y, weights).predict(X), expected, atol=1e-9

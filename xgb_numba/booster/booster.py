@@ -20,9 +20,10 @@ from xgb_numba.model.dump import dump_trees, read_fmap, trees_to_dataframe
 from xgb_numba.model.importance import feature_scores
 from xgb_numba.model.model import Model, without_best
 from xgb_numba.model.nodes import Forest, Tree
-from xgb_numba.objectives.links import link_of
-from xgb_numba.objectives.losses import check_labels
-from xgb_numba.objectives.metrics import Targets, chosen_metrics, combine, native_metrics
+from xgb_numba.objectives import objective_of
+from xgb_numba.objectives.metrics import chosen_metrics
+from xgb_numba.objectives.scoring import score_rows
+from xgb_numba.objectives.targets import Targets
 from xgb_numba.parameters import canonical, checked, resolve
 from xgb_numba.tables.dmatrix import DMatrix, labelled, renamed, type_names
 from xgb_numba.tables.targets import read_margins
@@ -32,7 +33,8 @@ Rounds = tuple[int, int] | None
 
 def _with_params(model: Model, changes: Mapping[str, Any]) -> Model:
     params = {**model.params, **changes}
-    if link_of(params["objective"]) != link_of(model.params["objective"]):
+    before, after = (objective_of(each["objective"]).link for each in (model.params, params))
+    if before.meaning != after.meaning:
         raise ValueError(f"The model's trees were fitted for {model.params['objective']}.")
     return dataclasses.replace(model, params=params)
 
@@ -129,7 +131,7 @@ class Booster:
         return margins
 
     def _to_prediction(self, margins: np.ndarray) -> np.ndarray:
-        return link_of(self.params["objective"]).to_prediction(margins)
+        return objective_of(self.params["objective"]).link.to_prediction(margins)
 
     def predict(
         self,
@@ -193,21 +195,21 @@ class Booster:
     ) -> str:
         """The model's metrics as text: `[0]`, then a tab before each `name-rmse:1.5`."""
         settings = resolve(self.params)
-        metrics, text = chosen_metrics(settings, native_metrics(feval, output_margin)), ""
+        objective = objective_of(settings["objective"])
+        metrics, text = chosen_metrics(settings, feval, output_margin), ""
         for data, name in evals:
             targets = Targets(
-                labelled(data).get_label().reshape(data.num_row(), -1), data.weights, data
+                labelled(data).get_label().reshape(data.num_row(), -1), data.weights, origin=data
             )
-            check_labels(settings["objective"], targets.labels.T, 0, name)
+            objective.check_labels(targets.labels, settings, name=name)
             if (
                 targets.labels.shape[1] not in (1, self._stored.n_outputs)
                 or not targets.total_weight
             ):
                 raise ValueError(f"{name} needs a label for each output, and a weight above 0.")
             margins = self.predict(data, output_margin=True, strict_shape=True)
-            for metric in metrics:
-                for score in metric(targets, self._to_prediction(margins), margins):
-                    text += f"\t{name}-{score.name}:{combine([score])}"
+            for metric, score in score_rows(metrics, objective.link, targets, margins).items():
+                text += f"\t{name}-{metric}:{score}"
         return f"[{iteration}]{text}"
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
@@ -281,7 +283,7 @@ class Booster:
     def save_config(self) -> str:
         """The parameters that were set, as JSON, with the intercept where XGBoost keeps it."""
         model, objective = self._stored, self.params["objective"]
-        score = link_of(objective).to_prediction(model.intercept).tolist()
+        score = objective_of(objective).link.to_base_score(model.intercept).tolist()
         learner = {
             "learner_model_param": {
                 "base_score": str(score),

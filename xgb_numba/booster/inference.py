@@ -7,7 +7,7 @@ import numpy as np
 from xgb_numba.explain import shap_interactions, shap_values
 from xgb_numba.jit.threads import ThreadPool, thread_count
 from xgb_numba.model.model import Model
-from xgb_numba.objectives.links import link_of
+from xgb_numba.objectives import objective_of
 from xgb_numba.predict.predictor import Predictor
 from xgb_numba.tables.dmatrix import DMatrix
 from xgb_numba.tables.read import read_like
@@ -21,7 +21,7 @@ class Inference:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._predictors: dict[np.dtype, Predictor] = {}
-        self.to_prediction = link_of(model.params["objective"]).to_prediction
+        self.to_prediction = objective_of(model.params["objective"]).link.to_prediction
 
     def predictor(self, dtype: np.dtype) -> Predictor:
         if dtype not in self._predictors:

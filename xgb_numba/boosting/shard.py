@@ -1,64 +1,22 @@
-"""Some of a fit's rows, and all that the boosting loop can ask of them."""
+"""Some of a fit's rows, and what each operation of `Shards` does to them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from xgb_numba.binning.bins import Bins, bin_table
-from xgb_numba.binning.layout import Layout
+from xgb_numba.boosting.evaluation import EvaluationRows
+from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.source import Part
-from xgb_numba.boosting.survey import Weighting
-from xgb_numba.jit.decorators import task
 from xgb_numba.jit.threads import ThreadPool
-from xgb_numba.model.nodes import Forest, Tree
-from xgb_numba.objectives.gradients import (
-    BLOCK_ROWS,
-    TOTALS,
-    Derivatives,
-    differentiate_expectiles,
-    measure,
-)
-from xgb_numba.objectives.links import link_of
-from xgb_numba.objectives.losses import loss_of
-from xgb_numba.objectives.metrics import Metric, Score, Targets
-from xgb_numba.predict.predictor import Predictor, batches, run_walk
-from xgb_numba.predict.steps import LatestTree
-from xgb_numba.predict.walk import Walk
-from xgb_numba.tree.messages import Messages
-from xgb_numba.tree.regroup import Recoder, coarse_bins
-from xgb_numba.tree.rows import Rows, RowValues
-from xgb_numba.tree.rules import BufferSizes, TreeRules
-from xgb_numba.tree.sums import Units
-
-# Takes the truth and the margins as (rows, outputs). Returns weighted gradients and hessians.
-Gradients = Callable[[Targets, np.ndarray], tuple[Any, Any]]
-
-
-@dataclass(frozen=True, eq=False)
-class ShardPlan:
-    """What every shard of a fit is built from."""
-
-    layout: Layout
-    coarse: Layout | None  # under `approx`: what the layout's fine bins are regrouped into
-    rules: TreeRules
-    weighting: Weighting
-    objective: Any
-    own_gradients: Gradients | None  # the user's, in place of the objective's
-    parameters: np.ndarray  # the loss's, for each output
-    intercept: np.ndarray
-    forest: Forest  # the trees so far
-    metrics: Sequence[Metric]
-
-
-def starting_margins(part: Part, plan: ShardPlan, pool: ThreadPool) -> np.ndarray:
-    margins = np.empty((len(plan.intercept), part.table.n_rows))
-    margins[:] = plan.intercept[:, None] if part.base_margin is None else part.base_margin.T
-    if plan.forest.n_trees:
-        table = part.table
-        Predictor(plan.forest, table.schema, table.dtype).add(table, margins, pool)
-    return margins
+from xgb_numba.model.nodes import Tree
+from xgb_numba.objectives.gradients import BLOCK_ROWS, TOTALS, Derivatives, row_by_row
+from xgb_numba.objectives.record import NewtonLeaves
+from xgb_numba.objectives.scoring import sum_losses
+from xgb_numba.objectives.targets import Targets
+from xgb_numba.tree import LeafResiduals, Ranges, Recoder, Rows, RowValues, Units, coarse_bins
 
 
 class BinnedPart(NamedTuple):
@@ -66,38 +24,24 @@ class BinnedPart(NamedTuple):
 
     bins: Bins
     targets: Targets
-    margins: np.ndarray
-    pieces: list[tuple[int, int]]
+    margins: np.ndarray  # (outputs, rows)
+    pieces: list[tuple[int, int]]  # each stretch's first row in the whole table, and its length
 
     @classmethod
     def of(cls, part: Part, plan: ShardPlan, pool: ThreadPool) -> Self:
         if (bins := part.cache.get(plan.layout)) is None:
             bins = part.cache[plan.layout] = bin_table(part.table, plan.layout, pool)
-        targets = Targets(part.labels, plan.weighting.of(part), part.origin)
         pieces = [(part.first_row, part.table.n_rows)]
-        return cls(bins, targets, starting_margins(part, plan, pool), pieces)
+        return cls(bins, part.targets, plan.starting_margins(part, pool), pieces)
 
-
-class EvaluationRows:
-    """An evaluation set, or a part of one. Given the training `margins`, it shares them."""
-
-    def __init__(
-        self, part: Part, plan: ShardPlan, pool: ThreadPool, margins: np.ndarray | None = None
-    ) -> None:
-        self.targets = Targets(part.labels, part.weights, part.origin)
-        self.margins = starting_margins(part, plan, pool) if margins is None else margins
-        self.walks: list[Walk] = []
-        if margins is None:
-            table = part.table
-            self.latest = LatestTree(table.schema, table.dtype)
-            own = batches(table, 1, table.schema.n_features, self.margins, pool)
-            self.walks = [Walk(trees=self.latest.trees, batch=batch) for batch in own]
-
-    def add(self, output: int, tree: Tree, pool: ThreadPool) -> None:
-        if self.walks:
-            self.latest.replace(output, tree)
-        for job in self.walks:
-            run_walk(job, pool)
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            Bins.concatenate([part.bins for part in parts]),
+            Targets.concatenate([part.targets for part in parts]),
+            np.concatenate([part.margins for part in parts], axis=1),
+            [piece for part in parts for piece in part.pieces],
+        )
 
 
 class Shard:
@@ -110,65 +54,83 @@ class Shard:
     ) -> None:
         """`evaluations` holds this shard's parts of each evaluation set."""
         self.part, self.evaluations, self.plan, self.pool = part, evaluations, plan, pool
-        self.loss, self.link = loss_of(plan.objective), link_of(plan.objective)
-        has_hessians = self.loss.has_hessians or plan.own_gradients is not None
-        (n_outputs, n_rows), weights = part.margins.shape, part.targets.weights
+        objective, (n_outputs, n_rows) = plan.trained_objective, part.margins.shape
+        self.targets = part.targets
+        if plan.own_gradients is not None and part.targets.weights is not None:
+            # These are divided out in every round, so no callback may reach them.
+            self.targets = dataclasses.replace(part.targets, weights=part.targets.weights.copy())
+        weights = plan.weighting.training_weights(part.targets)
         self.values = RowValues(
             margins=part.margins,
             gradients=np.empty((n_outputs, n_rows)),
-            hessians=np.zeros((n_outputs, n_rows * has_hessians)),
+            hessians=np.zeros((n_outputs, n_rows if objective.has_hessians else 0)),
             weights=np.empty(0) if weights is None else weights,
         )
         self.job = Derivatives(
             labels=np.ascontiguousarray(part.targets.labels.T),
-            parameters=plan.parameters,
-            scales=np.ones(n_outputs),
-            totals=np.zeros((-(-n_rows // BLOCK_ROWS), n_outputs, TOTALS)),
+            constants=plan.constants,
+            scales=plan.start.scales.copy(),
+            offsets=np.zeros(n_outputs),
+            totals=np.zeros((len(range(0, n_rows, BLOCK_ROWS)), n_outputs, TOTALS)),
             n_rows=n_rows,
             has_weights=weights is not None,
-            has_hessians=has_hessians,
+            has_hessians=objective.has_hessians,
             **self.values._asdict(),
         )
-        bins = part.bins if plan.coarse is None else coarse_bins(part.bins, plan.coarse)
+        arguments = self.job, part.targets, plan.parameters, pool
+        self._differentiate = objective.gradients(*arguments)
+        if objective.round_scale is not None:
+            self._compute_scale_terms = row_by_row(objective.round_scale.term)(*arguments)
+        # Leaf rules that look at rows need the residuals from before the round's first tree.
+        self._residuals: np.ndarray | None = None
+        if not isinstance(objective.leaves, NewtonLeaves):
+            self._residuals = np.empty((n_outputs, n_rows))
+            self._whole_weights = plan.weighting.whole_weights(part.targets)
+        bins = (
+            part.bins if plan.coarse_layout is None else coarse_bins(part.bins, plan.coarse_layout)
+        )
         self.rows = Rows(bins, self.values, part.pieces, plan.rules, pool)
 
-    def _total(self, function: task) -> np.ndarray:
+    def rows_attached(self) -> None:
+        """Makes what depends on the size of the trees, once `rows` have been given theirs."""
+        if self.plan.coarse_layout is not None:
+            self._recoder = Recoder(self.part.bins, self.rows)
+        if self._residuals is not None:
+            self._leaves = LeafResiduals(self.rows, self._residuals, self._whole_weights)
+
+    # Gradients
+
+    def _totals(self) -> np.ndarray:
         totals = self.job.totals
-        self.pool.run(function, self.job, len(totals))
         return totals[0].copy() if len(totals) == 1 else np.add.reduce(totals)
 
     def sum_scale_terms(self) -> np.ndarray:
-        assert self.loss.scale is not None
-        return self._total(self.loss.scale.terms)
+        self._compute_scale_terms()
+        return self._totals()
 
-    def differentiate(self, scales: np.ndarray | None) -> np.ndarray:
-        """Computes the round's gradients. Returns their `Totals`, a row for each output."""
-        if self.plan.own_gradients is not None:
-            self._take_own_gradients(self.plan.own_gradients)
-            return self._total(measure)
+    def set_offsets(self, offsets: np.ndarray) -> None:
+        self.job.offsets[:] = offsets
+
+    def differentiate(
+        self, round_number: int, output: int, scales: np.ndarray | None
+    ) -> np.ndarray:
+        self.job.round, self.job.output = round_number, output
         if scales is not None:
             self.job.scales[:] = scales
-        if self.loss.parameter == "expectile_alpha" and len(self.job.scales) > 1:
-            return self._total(differentiate_expectiles)
-        return self._total(self.loss.differentiate)
+        self._differentiate()
+        if self._residuals is not None:
+            np.subtract(self.job.labels, self.values.margins, out=self._residuals)
+        return self._totals()
 
-    def _take_own_gradients(self, function: Gradients) -> None:
-        values = self.values
-        given = function(self.part.targets, values.margins.T)
-        for name, source, target in zip(("gradients", "hessians"), given, values[1:3], strict=True):
-            source = np.asarray(source, np.float64)
-            if source.size != target.size or (source.ndim > 1 and source.shape != target.T.shape):
-                raise ValueError(
-                    f"The objective returned {name} of shape {source.shape}, not {target.T.shape}."
-                )
-            target[:] = source.reshape(target.T.shape).T
-            if values.weights.size:  # which the function has applied, and the trees will again
-                np.divide(target, values.weights, out=target, where=values.weights > 0)
+    def take_own_gradients(self) -> np.ndarray:
+        assert self.plan.own_gradients is not None
+        values, weights = self.values, self.targets.weights
+        gradients, hessians = self.plan.own_gradients(self.targets, values.margins.T)
+        _copy_derivatives("gradients", gradients, values.gradients, weights)
+        _copy_derivatives("hessians", hessians, values.hessians, weights)
+        return np.array([values.gradients.any(), not values.hessians.max() <= 0], np.int64)
 
-    def attach(self, buffer_sizes: BufferSizes, messages: Messages) -> None:
-        self.rows.attach(buffer_sizes, messages)
-        if self.plan.coarse is not None:
-            self.recoder = Recoder(self.part.bins, self.rows)
+    # The structure of a tree
 
     def start_tree(self, units: Units, output: int, seed: int, rate: float) -> None:
         self.rows.start_tree(units, output, seed, rate)
@@ -177,30 +139,60 @@ class Shard:
         return self.rows.sum_chances(output, rate)
 
     def weigh_bins(self) -> np.ndarray:
-        return self.recoder.weigh_bins()
+        return self._recoder.weigh_bins()
 
     def recode(self, cell_map: np.ndarray) -> None:
-        self.recoder.recode(cell_map)
+        self._recoder.recode(cell_map)
 
-    def rearrange(self, used: np.ndarray) -> None:
+    def use_features(self, used: np.ndarray) -> None:
         self.rows.rearrange(used)
 
+    # Its leaves
+
+    def gather_residuals(self, output: int) -> Ranges:
+        return self._leaves.gather(output)
+
+    def weigh_buckets(self, ranges: np.ndarray) -> np.ndarray:
+        return self._leaves.weigh_buckets(ranges)
+
+    def keep_buckets(self, chosen: np.ndarray) -> Ranges:
+        return self._leaves.keep_buckets(chosen)
+
+    def sum_pulls(self, medians: np.ndarray, pull_units: np.ndarray, slope: float) -> np.ndarray:
+        return self._leaves.sum_pulls(
+            medians, pull_units, slope, 1 / self.plan.weighting.whole_unit
+        )
+
+    # Evaluation sets
+
     def add_to_evaluations(self, trees: Sequence[tuple[int, Tree]]) -> None:
-        for parts in self.evaluations:
-            for evaluation in parts:
-                for output, tree in trees:
-                    evaluation.add(output, tree, self.pool)
+        adders = [rows.adder for parts in self.evaluations for rows in parts if rows.adder]
+        for adder in adders:
+            for output, tree in trees:
+                adder.add(output, tree)
 
-    def evaluate(self) -> list[list[Score]]:
-        """For each evaluation set, the scores of each of its parts."""
-        return [self._scores(parts) for parts in self.evaluations]
+    def sum_losses(self) -> np.ndarray:
+        metrics, link = self.plan.metrics, self.plan.objective.link
+        sums = np.zeros((len(self.evaluations), len(metrics) + 1))
+        for own_sums, parts in zip(sums, self.evaluations, strict=True):
+            for rows in parts:
+                own_sums += sum_losses(metrics, link, rows.targets, rows.margins.T)
+        return sums
 
-    def _scores(self, parts: Sequence[EvaluationRows]) -> list[Score]:
-        scores: list[Score] = []
-        for part in parts:
-            if part.targets.total_weight:
-                margins = part.margins.T
-                predictions = self.link.to_prediction(margins)
-                for metric in self.plan.metrics:
-                    scores += metric(part.targets, predictions, margins)
-        return scores
+    def evaluation_targets(self) -> list[dict[int, Targets]]:
+        return [{rows.first_row: rows.targets for rows in parts} for parts in self.evaluations]
+
+    def evaluation_margins(self) -> list[dict[int, np.ndarray]]:
+        return [{rows.first_row: rows.margins.T for rows in parts} for parts in self.evaluations]
+
+
+def _copy_derivatives(
+    name: str, given: object, target: np.ndarray, weights: np.ndarray | None
+) -> None:
+    """From the user's (rows, outputs) to the trees' (outputs, rows)."""
+    source, shape = np.asarray(given, np.float64), target.T.shape
+    if source.size != target.size or (source.ndim > 1 and source.shape != shape):
+        raise ValueError(f"The objective returned {name} of shape {source.shape}, not {shape}.")
+    target[:] = source.reshape(shape).T
+    if weights is not None:  # The function has applied them, and the trees will again.
+        np.divide(target, weights, out=target, where=weights > 0)

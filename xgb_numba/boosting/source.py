@@ -1,66 +1,42 @@
-"""Where training rows come from. The boosting loop sees one machine and a cluster alike."""
+"""Where training rows come from. A fit sees one machine and a cluster alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.objectives import objective_of
+from xgb_numba.objectives.record import Settings
+from xgb_numba.objectives.targets import Targets
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
-
-if TYPE_CHECKING:
-    from xgb_numba.boosting.shard import ShardPlan
-    from xgb_numba.model.nodes import Tree
-    from xgb_numba.tree.grower import Grower
+from xgb_numba.tables.targets import read_labels, read_margins, read_weights
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Consecutive rows of a table, with what goes with them."""
+    """Consecutive rows of a table, with their targets."""
 
     table: Table
-    labels: np.ndarray  # (rows, targets)
-    weights: np.ndarray | None = None
-    base_margin: np.ndarray | None = None  # (rows, outputs)
-    first_row: int = 0
-    origin: Any = None  # the DMatrix, for the user's functions that ask for it
+    targets: Targets
+    first_row: int = 0  # in the whole table
     # Layouts and bins made from this table and these weights, kept for the next fit.
     cache: dict[Any, Any] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray) -> "Part":
-        extras = (None if each is None else each[rows] for each in (self.weights, self.base_margin))
-        return Part(self.table.take(rows), self.labels[rows], next(extras), next(extras))
-
-
-class Shards(Protocol):
-    """Every `Shard` of a fit."""
-
-    build_threads: int  # how many threads fill the grower's own histograms
-
-    def ask(self, method: Callable[..., T], *args: Any) -> list[T]:
-        """Calls a method of `Shard` on each, and returns their answers. Arrays may come summed."""
-
-    def tell(self, method: Callable[..., None], *args: Any) -> None:
-        """Like `ask`, but the call may wait for the next one that needs an answer."""
-
-    def attach(self, grower: "Grower") -> None:
-        """Prepares to take orders from this grower."""
-
-    def grow(self) -> None:
-        """Runs the grower's steps and the shards', from the root to the new margins."""
-
-    def end_round(self, trees: Sequence[tuple[int, "Tree"]]) -> None:
-        """Adds a round's trees to the margins of the evaluation sets."""
+        return Part(self.table.take(rows), self.targets.take(rows))
 
 
 class Source(Protocol):
+    """The training rows, before they are binned."""
+
     schema: Schema
     n_rows: int
-    is_sparse: bool  # this and the next are as in `Table`
+    is_sparse: bool  # This and the next are as in `Table`.
     fill: float
     features_at_once: int  # to sketch in one pass
     cache: dict[Any, Any]
@@ -70,5 +46,15 @@ class Source(Protocol):
     ) -> T:
         """Applies the function to each part of the training rows, and combines the results."""
 
-    def open(self, plan: "ShardPlan") -> Shards:
-        """Bins the rows."""
+
+def count_outputs(settings: Settings, n_targets: int) -> int:
+    objective = objective_of(settings["objective"])
+    if objective.outputs is None and n_targets == 1:
+        return settings["num_class"] or 1  # which only gradients of the user's may have
+    return objective.count_outputs(settings, n_targets)
+
+
+def read_targets(n_rows: int, y: Any, weights: Any, margins: Any, settings: Settings) -> Targets:
+    labels = read_labels(y, n_rows)
+    base_margin = read_margins(margins, n_rows, count_outputs(settings, labels.shape[1]))
+    return Targets(labels, read_weights(weights, n_rows), base_margin)

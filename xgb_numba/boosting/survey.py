@@ -1,117 +1,151 @@
-"""What training learns of all the rows before it starts: their weights and their cuts."""
+"""What a fit learns of all its rows before it starts: their labels, weights and cuts."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.binning.layout import Layout, lay_out, sketch_columns
-from xgb_numba.binning.sketch import Request, Summary, merge_each, summarise_table
+from xgb_numba.binning.choose import choose_layout
+from xgb_numba.binning.layout import Layout
 from xgb_numba.boosting.source import Part, Source
 from xgb_numba.jit.maths import exact_sum, unit_for
 from xgb_numba.jit.threads import ThreadPool
-from xgb_numba.objectives.losses import check_labels, loss_of
+from xgb_numba.objectives import objective_of
+from xgb_numba.objectives.record import Settings
+from xgb_numba.objectives.targets import Targets
 
+# Labels that are all smaller than this would have gains, which are squares, too small for a float.
+SMALLEST_LABEL_SCALE = 1e-100
 
-class WeightSummary(NamedTuple):
-    weight: Fraction
-    heaviest: float
-    n_weighted: int  # rows whose weight is not 0
-    n_targets: int
-    has_base_margin: bool
-
-    @property
-    def counts_rows(self) -> bool:
-        """Whether every weight is 0 or 1."""
-        return self.heaviest == 1 and self.weight == self.n_weighted
+# The weights are scaled up until their total is this share of the rows, or else this many rows.
+_LEAST_MEAN_WEIGHT, _ENOUGH_WEIGHT = 0.1, 100
 
 
 class Weighting(NamedTuple):
     """From the user's weights to those that training uses."""
 
-    factor: float
+    divisor: float
     positives: float  # scale_pos_weight
-    sketch_unit: float
+    whole_unit: float  # a power of two, in which the total weight is a whole number that fits
 
-    def of(self, part: Part) -> np.ndarray | None:
-        weights = part.weights
-        if weights is not None and self.factor != 1:
-            weights = weights * self.factor
+    def training_weights(self, targets: Targets) -> np.ndarray | None:
+        """A new array, which no callback can reach. None if all are 1."""
+        weights = None if targets.weights is None else targets.weights / self.divisor
         if self.positives != 1:
-            boost = np.where(part.labels[:, 0] == 1, self.positives, 1.0)
+            boost = np.where(targets.labels[:, 0] == 1, self.positives, 1.0)
             weights = boost if weights is None else weights * boost
         return weights
 
-    def whole(self, part: Part) -> np.ndarray | None:
-        """As whole numbers, whose sums are exact."""
-        return None if part.weights is None else np.ceil(part.weights / self.sketch_unit)
+    def whole_weights(self, targets: Targets) -> np.ndarray | None:
+        """As whole numbers, whose sums are exact. scale_pos_weight has no part in them."""
+        if targets.weights is None:
+            return None
+        return np.ceil(targets.weights / self.divisor / self.whole_unit)
 
 
-def _count(objective: Any, part: Part, _: ThreadPool) -> WeightSummary:
-    check_labels(objective, part.labels.T, part.first_row)
-    rest = part.labels.shape[1], part.base_margin is not None
-    if (weights := part.weights) is None:
-        return WeightSummary(Fraction(len(part.labels)), 1.0, len(part.labels), *rest)
-    return WeightSummary(
-        exact_sum(weights), weights.max(initial=0), int(np.count_nonzero(weights)), *rest
+class Survey(NamedTuple):
+    weighting: Weighting
+    n_weighted: int  # the rows whose weight is not 0
+    has_unit_weights: bool  # whether every training weight is 0 or 1
+    n_targets: int
+    has_base_margin: bool
+
+
+class _Tally(NamedTuple):
+    """What some of the rows hold."""
+
+    total_weight: Fraction
+    heaviest: float
+    n_weighted: int
+    largest_labels: np.ndarray  # for each target, in size
+    has_base_margin: bool
+
+
+def _tally_part(objective: Any, parameters: Settings, part: Part, _: ThreadPool) -> _Tally:
+    labels, weights = part.targets.labels, part.targets.weights
+    objective_of(objective).check_labels(labels, parameters, part.first_row)
+    largest = np.maximum(labels.max(axis=0), -labels.min(axis=0))
+    has_base_margin = part.targets.base_margin is not None
+    if weights is None:
+        return _Tally(Fraction(len(labels)), 1.0, len(labels), largest, has_base_margin)
+    n_weighted = int(np.count_nonzero(weights))
+    return _Tally(exact_sum(weights), float(weights.max()), n_weighted, largest, has_base_margin)
+
+
+def _merge_tallies(parts: list[_Tally]) -> _Tally:
+    return _Tally(
+        sum((part.total_weight for part in parts), Fraction()),
+        max(part.heaviest for part in parts),
+        sum(part.n_weighted for part in parts),
+        np.max([part.largest_labels for part in parts], axis=0),
+        parts[0].has_base_margin,
     )
 
 
-def _merge_summaries(parts: list[WeightSummary]) -> WeightSummary:
-    weights, heaviest, n_weighted, n_targets, has_base_margin = zip(*parts, strict=True)
-    return WeightSummary(
-        sum(weights, Fraction()), max(heaviest), sum(n_weighted), n_targets[0], has_base_margin[0]
+def objective_parameters(settings: Settings) -> dict[str, Any]:
+    """Those that the objective reads. The other settings may be large, or refuse to be pickled."""
+    return {name: settings[name] for name in objective_of(settings["objective"]).parameters}
+
+
+def survey_rows(source: Source, settings: Settings) -> Survey:
+    parameters = objective_parameters(settings)
+    tally = source.reduce(partial(_tally_part, settings["objective"], parameters), _merge_tallies)
+    _check_tally(tally)
+    positives, n_targets = parameters.get("scale_pos_weight", 1), len(tally.largest_labels)
+    divisor = _weight_divisor(tally)
+    total = tally.total_weight / Fraction(divisor)
+    if positives != 1 and n_targets > 1:
+        raise ValueError("scale_pos_weight needs a y of one column.")
+    return Survey(
+        weighting=Weighting(divisor, positives, unit_for(math.frexp(total)[1])),
+        n_weighted=tally.n_weighted,
+        has_unit_weights=tally.heaviest == divisor and total == tally.n_weighted and positives == 1,
+        n_targets=n_targets,
+        has_base_margin=tally.has_base_margin,
     )
 
 
-def summarise_weights(
-    source: Source, settings: Mapping[str, Any]
-) -> tuple[WeightSummary, Weighting]:
-    weight_summary = source.reduce(partial(_count, settings["objective"]), _merge_summaries)
-    if not weight_summary.n_weighted:
+def _check_tally(tally: _Tally) -> None:
+    if not tally.n_weighted:
         raise ValueError(
             "sample_weight is zero for every row; at least one weight must be above it."
         )
-    # Beside λ = 1 and min_child_weight = 1, weights this small would allow no model at all.
-    is_tiny = weight_summary.weight <= 2 or weight_summary.heaviest < 0.01
-    positives = (
-        settings["scale_pos_weight"] if loss_of(settings["objective"]).weighs_positives else 1
-    )
-    if positives != 1 and weight_summary.n_targets > 1:
-        raise ValueError("scale_pos_weight needs a y of one column.")
-    factor = float(weight_summary.n_weighted / weight_summary.weight) if is_tiny else 1.0
-    return weight_summary, Weighting(
-        factor, positives, unit_for(math.frexp(weight_summary.weight)[1])
-    )
+    for largest in tally.largest_labels.tolist():
+        if 0 < largest < SMALLEST_LABEL_SCALE:
+            raise ValueError(
+                f"y is too small to learn from: its largest value is {largest:g} in size, and the "
+                f"limit is {SMALLEST_LABEL_SCALE:g}. Multiply it by a constant."
+            )
 
 
-def _summarise_features(
-    weighting: Weighting, requests: list[Request], part: Part, pool: ThreadPool
-) -> list[Summary]:
-    return summarise_table(part.table, weighting.whole(part), requests, pool)
+def _weight_divisor(tally: _Tally) -> float:
+    """Beside λ = 1 and min_child_weight = 1, small weights would allow little or no model.
+
+    So they are scaled up until the largest is 1, and further if that one outweighs all the rest.
+    Whole weights never are, and so still equal repeated rows.
+    """
+    least_total = Fraction(min(_LEAST_MEAN_WEIGHT * tally.n_weighted, _ENOUGH_WEIGHT))
+    by_total = max(float(tally.total_weight / least_total), math.ulp(0))
+    return min(1.0, tally.heaviest, by_total)
 
 
-def answerer(
-    source: Source, function: Any, weighting: Weighting
-) -> Callable[[list[Request]], list[Summary]]:
-    return lambda requests: source.reduce(
-        partial(function, weighting, requests), partial(merge_each, requests=requests)
-    )
+def _on_table(
+    weighting: Weighting, function: Callable[..., Any], part: Part, pool: ThreadPool
+) -> Any:
+    return function(part.table, weighting.whole_weights(part.targets), pool)
 
 
 def find_layout(source: Source, weighting: Weighting, max_bin: int | None) -> Layout:
     """With no `max_bin`, the layout for `exact`."""
+
+    def reduce_tables(function: Callable[..., Any], combine: Callable[[list[Any]], Any]) -> Any:
+        return source.reduce(partial(_on_table, weighting, function), combine)
+
     if (layout := source.cache.get(max_bin)) is None:
-        answer = answerer(source, _summarise_features, weighting)
-        n_features = source.schema.n_features
-        columns = []
-        for start in range(0, n_features, source.features_at_once):
-            features = range(start, min(start + source.features_at_once, n_features))
-            columns += sketch_columns(answer, features, source.schema, max_bin, source.n_rows)
-        layout = lay_out(columns, source.schema, source.n_rows, source.fill, exact=max_bin is None)
-        source.cache.clear()  # a search over max_bin should not keep every set of bins
+        layout = choose_layout(reduce_tables, source, max_bin)
+        source.cache.clear()  # A search over max_bin should not keep every set of bins.
         source.cache[max_bin] = layout
     return layout

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from xgb_numba.booster.booster import Rounds
-from xgb_numba.boosting.source import Source
+from xgb_numba.boosting.shards import ShardSource
 from xgb_numba.dask.blocks import is_lazy
 from xgb_numba.dask.errors import Rescuer
 from xgb_numba.dask.lazy import lazily
@@ -53,7 +53,7 @@ class DaskXGBRegressor(XGBRegressor):
         training: Inputs,
         evaluations: list[Inputs],
         config: FitConfig,
-        boost: Callable[[Source, ThreadPool], None],
+        boost: Callable[[ShardSource, ThreadPool], None],
     ) -> None:
         from xgb_numba.dask.source import ClusterSource
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from xgb_numba.boosting.source import Part
-from xgb_numba.boosting.trainer import count_outputs
+from xgb_numba.boosting.source import Part, count_outputs
 from xgb_numba.dask.blocks import blocks_of
 from xgb_numba.dask.cluster import computed, new_name
 from xgb_numba.dask.packing import Packed, pack, unpack
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.nodes import Forest
+from xgb_numba.objectives.targets import Targets
 from xgb_numba.tables.read import merge_schemas, read_like
 from xgb_numba.tables.schema import MAX_ROWS, Schema
 from xgb_numba.tables.targets import read_labels, read_margins, read_weights
@@ -73,7 +73,9 @@ class Reader:
             n_outputs = count_outputs(self.config.settings, labels.shape[1])
             weights = _joined(read_weights, cuts[1], blocks[1])
             margins = _joined(partial(read_margins, n_outputs=n_outputs), cuts[2], blocks[2])
-            return Part(read_like(own, self.schema), labels, weights, margins, partition.first_row)
+            return Part(
+                read_like(own, self.schema), Targets(labels, weights, margins), partition.first_row
+            )
 
 
 @contextmanager

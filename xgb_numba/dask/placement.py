@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from xgb_numba.boosting.shard import ShardPlan
+from xgb_numba.boosting.evaluation import check_evaluation
+from xgb_numba.boosting.plan import ShardPlan
+from xgb_numba.boosting.shard import BinnedPart
+from xgb_numba.boosting.source import Part
 from xgb_numba.dask.cluster import computed, finish, live_workers, new_name
-from xgb_numba.dask.host import bin_part, checked_part
 from xgb_numba.dask.partitions import Partition, Partitions
 from xgb_numba.dask.relay import Contact, Host
+from xgb_numba.jit.threads import ThreadPool
 
 # For the training rows and then for each evaluation set, some of its partitions.
 Share = list[list[Partition]]
@@ -50,14 +53,11 @@ def balance(
 
 
 class Placer:
-    def __init__(
-        self, sets: Sequence[Partitions | None], n_targets: int, n_jobs: int | None
-    ) -> None:
+    def __init__(self, sets: Sequence[Partitions | None], n_jobs: int | None) -> None:
         """`sets` are the training rows, then the evaluation sets: None for one that is the same."""
         assert sets[0] is not None
         self.client = sets[0].client
         self.sets = sets
-        self.n_targets = n_targets
         self.n_jobs = n_jobs
 
     def everything(self) -> Share:
@@ -90,7 +90,7 @@ class Placer:
     def _tasks(self, plan: ShardPlan, index: int, members: list[Partition]) -> Any:
         rows = self.sets[index]
         assert rows is not None
-        prepare = partial(checked_part, plan, self.n_targets) if index else partial(bin_part, plan)
+        prepare = partial(_checked_part if index else _bin_part, plan)
         return rows.map(prepare, members)
 
     def _assign(
@@ -123,6 +123,15 @@ class Placer:
         arguments = key, plan, threads, parts[0], watched[1:]
         future = self.client.submit(Host, *arguments, key=f"{key}-0", workers=[worker], actor=True)
         return Placed(Contact(key, worker), future, share)
+
+
+def _bin_part(plan: ShardPlan, part: Part, pool: ThreadPool) -> BinnedPart:
+    return BinnedPart.of(part, plan, pool)
+
+
+def _checked_part(plan: ShardPlan, part: Part, _: ThreadPool) -> Part:
+    check_evaluation(part, plan)
+    return part
 
 
 def _pick(sets: list[list[Any]], chosen: list[list[int]]) -> list[list[Any]]:

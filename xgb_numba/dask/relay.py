@@ -20,12 +20,13 @@ import distributed
 import numpy as np
 from distributed.protocol import to_serialize
 
+from xgb_numba.boosting.many_shards import Call, RemoteShard
 from xgb_numba.dask.cluster import POLL_SECONDS
-from xgb_numba.dask.host import RemoteShard
+from xgb_numba.dask.packing import unpack
+from xgb_numba.jit.threads import ThreadPool, thread_count
 
 FAN_OUT = 8
 
-Call = tuple[Callable[..., Any], tuple[Any, ...]]  # a method of `RemoteShard`, and its arguments
 Send = Callable[[str, dict[str, Any]], Awaitable[Any]]
 
 _HANDLER = "xgb_numba_call"
@@ -61,7 +62,10 @@ class Host:
     """
 
     def __init__(self, key: str, plan: bytes, threads: int, parts: Any, evaluations: Any) -> None:
-        self.shard = RemoteShard.of(pickle.loads(plan), parts, evaluations, threads)
+        pool = ThreadPool(thread_count(threads))
+        watched = [None if own is None else [*map(unpack, own)] for own in evaluations]
+        self.shard = RemoteShard.of(pickle.loads(plan), [*map(unpack, parts)], watched, pool)
+        weakref.finalize(self.shard, pool.__exit__)
         self.number, self.reply = -1, Reply()
         worker = distributed.get_worker()
         worker.handlers[_HANDLER] = MethodType(_handle, worker)

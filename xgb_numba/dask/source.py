@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
-from xgb_numba.boosting.shard import ShardPlan
+from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.source import Part
 from xgb_numba.dask.cluster import find_client
 from xgb_numba.dask.partitions import Partitions
@@ -47,8 +47,7 @@ class ClusterSource:
             else Partitions(client, inputs, config, rows.schema)
             for inputs in evaluations
         ]
-        n_targets = training.y.shape[1] if training.y.ndim == 2 else 1
-        self._placer = Placer([rows, *watched], n_targets, config.settings["n_jobs"])
+        self._placer = Placer([rows, *watched], config.settings["n_jobs"])
         self._shards: ClusterShards | None = None
 
     def reduce(

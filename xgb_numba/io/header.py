@@ -11,7 +11,7 @@ from xgb_numba.io.objective import objective_name
 from xgb_numba.io.tagged_json import read_classes, storable, tagged, untagged, write_classes
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import Forest
-from xgb_numba.objectives.links import LINKS
+from xgb_numba.objectives import OBJECTIVES
 from xgb_numba.tables.schema import Kind, Schema
 
 # A thread count belongs to the machine, not to the model.
@@ -63,7 +63,7 @@ def read_header(header: dict[str, Any], forest: Forest, n_features: int) -> Mode
     """The model, with only the attributes that the header holds. It has yet to be checked."""
     require(get(header, "n_features", int, n_features) == n_features, "'num_feature' is wrong")
     params = {name: untagged(value) for name, value in get(header, "params", dict).items()}
-    require(get(params, "objective", str) in LINKS, "its objective is unknown")
+    require(get(params, "objective", str) in OBJECTIVES, "its objective is unknown")
     intercept = get_array(header, "intercept", np.float64).copy()
     require(len(intercept) > 0, "it has no outputs")
     attributes = get(header, "attributes", dict)

@@ -7,51 +7,45 @@ import numpy as np
 
 from xgb_numba.io.fields import get, invalid
 from xgb_numba.io.float32 import to_float32
-from xgb_numba.objectives.links import LINKS
-from xgb_numba.parameters import checked
-
-# Each objective's block of parameters: its name, its one parameter, and XGBoost's default.
-_REGRESSION = ("reg_loss_param", "scale_pos_weight", 1.0)
-_BLOCKS: dict[str, tuple[str, str, float | None]] = {
-    "reg:squarederror": _REGRESSION,
-    "reg:logistic": _REGRESSION,
-    "reg:gamma": _REGRESSION,
-    "reg:pseudohubererror": ("pseudo_huber_param", "huber_slope", 1.0),
-    "count:poisson": ("poisson_regression_param", "max_delta_step", 0.7),
-    "reg:tweedie": ("tweedie_regression_param", "tweedie_variance_power", 1.5),
-    "reg:quantileerror": ("quantile_loss_param", "quantile_alpha", None),
-    "reg:expectileerror": ("expectile_loss_param", "expectile_alpha", None),
-}
+from xgb_numba.objectives import OBJECTIVES, objective_of
 
 
 def objective_name(objective: Any) -> str:
     """The name under which an objective is stored. A function has the identity link."""
-    return "reg:squarederror" if callable(objective) else objective
+    return objective_of(objective).name
 
 
 def read_objective(block: dict[str, Any]) -> dict[str, Any]:
     name = get(block, "name", str)
-    if name not in LINKS:
+    if name not in OBJECTIVES:
         raise ValueError(
-            f"Cannot load a model of objective {name!r}. The supported ones are {', '.join(LINKS)}."
+            f"Cannot load a model of objective {name!r}. Use one of {', '.join(OBJECTIVES)}."
         )
     params: dict[str, Any] = {"objective": name}
-    if name in _BLOCKS and _BLOCKS[name][0] in block:
-        title, parameter, _ = _BLOCKS[name]
-        params[parameter] = as_parameter(read_numbers(get(block, title, dict), parameter))
+    objective = OBJECTIVES[name]
+    if objective.file_block is not None and objective.file_block in block:
+        stored = get(block, objective.file_block, dict)
+        for parameter in objective.parameters:
+            params[parameter] = as_parameter(read_numbers(stored, parameter))
     return params
 
 
 def write_objective(params: dict[str, Any]) -> dict[str, Any]:
-    name = objective_name(params["objective"])
-    block: dict[str, Any] = {"name": name}
-    if name in _BLOCKS:
-        title, parameter, default = _BLOCKS[name]
-        value = default if params.get(parameter) is None else checked(parameter, params[parameter])
+    objective = objective_of(params["objective"])
+    stored = {}
+    for name, (default, check) in objective.parameters.items():
+        value = default if params.get(name) is None else check(name, params[name])
         if value is None:
-            raise ValueError(f"A model of objective {name!r} needs {parameter!r} to be saved.")
-        text = write_numbers(value)
-        block[title] = {parameter: text if default is None else text.strip("[]")}
+            raise ValueError(f"A model of objective {objective.name!r} needs {name!r} to be saved.")
+        is_number = isinstance(value, float)
+        stored[name] = (
+            write_numbers(value)
+            if isinstance(value, np.ndarray)
+            else str(to_float32(value) if is_number else value)
+        )
+    block: dict[str, Any] = {"name": objective.name}
+    if objective.file_block is not None:
+        block[objective.file_block] = stored
     return block
 
 
@@ -79,7 +73,4 @@ def as_parameter(numbers: np.ndarray) -> float | list[float]:
 
 
 def base_score(objective: str, intercept: np.ndarray) -> np.ndarray:
-    # The quantile link only sorts, and each output must keep its own intercept.
-    if objective == "reg:quantileerror":
-        return intercept
-    return LINKS[objective].to_prediction(intercept)
+    return OBJECTIVES[objective].link.to_base_score(intercept)

@@ -22,7 +22,7 @@ from xgb_numba.io.read_forest import read_forest
 from xgb_numba.io.tree_arrays import TreeArrays, read_trees, tree_block
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import Forest
-from xgb_numba.objectives.links import link_of
+from xgb_numba.objectives import objective_of
 from xgb_numba.tables.schema import MAX_CATEGORIES, MAX_FEATURES, Kind, Schema
 
 _KINDS: dict[str, Kind] = {
@@ -108,7 +108,7 @@ def xgboost_model(fields: XGBoostFields) -> Model:
     return Model(
         forest=forest,
         schema=_read_schema(fields, forest),
-        intercept=link_of(fields.params["objective"]).to_margin(predictions),
+        intercept=objective_of(fields.params["objective"]).link.from_base_score(predictions),
         params=fields.params | {"base_score": as_parameter(scores)},
         missing=_read_missing(attributes.get("scikit_learn", "{}")),
         absent_is_missing=True,

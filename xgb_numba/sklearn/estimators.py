@@ -14,13 +14,13 @@ from sklearn.exceptions import NotFittedError
 from xgb_numba.booster.booster import Booster, Rounds
 from xgb_numba.booster.inference import squeezed
 from xgb_numba.boosting.local import LocalSource, pool_for
-from xgb_numba.boosting.source import Source
+from xgb_numba.boosting.shards import ShardSource
 from xgb_numba.callback import EarlyStopping, History
 from xgb_numba.explain import explanation
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.importance import feature_importances
-from xgb_numba.objectives.links import link_of
-from xgb_numba.objectives.metrics import Targets, copy_for_user
+from xgb_numba.objectives import objective_of
+from xgb_numba.objectives.targets import Targets, copy_for_user
 from xgb_numba.parameters import (
     ALIASES,
     ESTIMATOR_PARAMETERS,
@@ -149,7 +149,7 @@ class XGBRegressor(RegressorMixin, BaseEstimator):
                 "Early stopping needs rows to watch: pass eval_set, or set validation_fraction."
             )
 
-        def boost(source: Source, pool: ThreadPool) -> None:
+        def boost(source: ShardSource, pool: ThreadPool) -> None:
             fit = Fit(source, config, [f"validation_{index}" for index in range(n_sets)], pool)
             self._booster, self._history = fit.run(settings["n_estimators"], callbacks)
 
@@ -161,7 +161,7 @@ class XGBRegressor(RegressorMixin, BaseEstimator):
         training: Inputs,
         evaluations: list[Inputs],
         config: FitConfig,
-        boost: Callable[[Source, ThreadPool], None],
+        boost: Callable[[ShardSource, ThreadPool], None],
     ) -> None:
         part, watched = read_parts(training, evaluations, config)
         with pool_for(part.table, config.settings) as pool:
@@ -299,7 +299,7 @@ class XGBRegressor(RegressorMixin, BaseEstimator):
     def intercept_(self) -> np.ndarray:
         """The prediction before any tree, for each output."""
         model = self.get_booster().model
-        return np.array(link_of(model.params["objective"]).to_prediction(model.intercept))
+        return np.array(objective_of(model.params["objective"]).link.to_base_score(model.intercept))
 
     # Set by the constructor, and read outside `fit`.
     missing: float | None

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.boosting.local import read_part
-from xgb_numba.boosting.source import Part
-from xgb_numba.objectives.losses import check_labels
+from xgb_numba.boosting.source import Part, read_targets
+from xgb_numba.objectives import objective_of
 from xgb_numba.tables.read import read_like, read_training
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
@@ -57,17 +56,20 @@ def read_parts(
 ) -> tuple[Part, list[Part]]:
     """The rows to fit, and the evaluation sets. Rows held out are the last of those."""
     settings, table = config.settings, read_table(training.X, config)
-    part, watched = read_part(table, *training[1:], settings), []
+    part, watched = Part(table, read_targets(table.n_rows, *training[1:], settings)), []
     for index, (X, y, weights, margin) in enumerate(evaluations):
         try:
             own_table = table if X is training.X else read_table(X, config, table.schema)
-            watched.append(read_part(own_table, y, weights, margin, settings))
+            watched.append(
+                Part(own_table, read_targets(own_table.n_rows, y, weights, margin, settings))
+            )
         except ValueError as error:
             raise ValueError(f"In eval_set[{index}]: {error}") from None
     if (fraction := settings["validation_fraction"]) is not None:
         if table.n_rows < 2:
             raise ValueError("validation_fraction needs at least 2 rows, but X has 1 sample.")
-        check_labels(settings["objective"], part.labels.T, 0)  # while rows keep their numbers
+        # The labels are checked now, while the rows still have their numbers.
+        objective_of(settings["objective"]).check_labels(part.targets.labels, settings)
         rows = np.random.default_rng(settings["random_state"] % 2**64).permutation(table.n_rows)
         n_held = min(max(round(fraction * table.n_rows), 1), table.n_rows - 1)
         watched.append(part.take(np.sort(rows[:n_held])))

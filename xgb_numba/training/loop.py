@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.booster.booster import Booster, without_best
-from xgb_numba.boosting.shard import Gradients
-from xgb_numba.boosting.source import Source
+from xgb_numba.boosting.plan import OwnGradients
+from xgb_numba.boosting.shards import ShardSource
 from xgb_numba.boosting.trainer import Trainer
 from xgb_numba.callback import EarlyStopping, EvaluationMonitor, History, TrainingCallback
 from xgb_numba.jit.threads import ThreadPool
@@ -29,11 +29,11 @@ class FitConfig:
     settings: Mapping[str, Any]  # resolved
     missing: float = np.nan
     earlier: Model | None = None  # the model to continue
-    own_gradients: Gradients | None = None
-    own_metrics: Sequence[Metric] = ()
+    own_gradients: OwnGradients | None = None
+    custom_metric: Any = None  # the native interface's
 
     def metrics(self) -> list[Metric]:
-        return chosen_metrics(self.settings, self.own_metrics)
+        return chosen_metrics(self.settings, self.custom_metric, self.own_gradients is not None)
 
 
 def model_to_continue(xgb_model: Any) -> Model | None:
@@ -49,29 +49,14 @@ class Fit:
     """A booster in training."""
 
     def __init__(
-        self, source: Source, config: FitConfig, names: Sequence[str], pool: ThreadPool
+        self, source: ShardSource, config: FitConfig, names: Sequence[str], pool: ThreadPool
     ) -> None:
         """`names` are those of the source's evaluation sets."""
-        settings, earlier = config.settings, config.earlier
-        if config.own_gradients is not None and settings["base_score"] is None:
-            settings = {**settings, "base_score": np.array([0.5])}
         self.names = names
         self.trainer = Trainer(
-            source, settings, pool, config.metrics(), config.own_gradients, earlier
+            source, config.settings, pool, config.metrics(), config.own_gradients, config.earlier
         )
-        if settings["num_target"] not in (None, n_outputs := self.trainer.n_outputs):
-            raise ValueError(f"num_target is {settings['num_target']}, for {n_outputs} outputs.")
-        model = Model(
-            forest=self.trainer.plan.forest,
-            schema=source.schema,
-            intercept=self.trainer.plan.intercept,
-            params={**config.params, "objective": settings["objective"]},
-            missing=config.missing,
-            absent_is_missing=earlier is not None and earlier.absent_is_missing,
-            attributes={} if earlier is None else earlier.attributes,
-            fitted_on_sparse=source.is_sparse and source.fill == 0,
-            fitted_with_missing=any(column.has_missing for column in self.trainer.layout.columns),
-        )
+        model = self.trainer.starting_model(config.params, config.missing)
         self.booster = Booster(model_file=model)
         self.booster.is_training = True
         self._params: Mapping[str, Any] | None = None

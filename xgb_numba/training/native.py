@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.booster.booster import Booster
-from xgb_numba.boosting.local import LocalSource, pool_for, read_part
-from xgb_numba.boosting.source import Part
+from xgb_numba.boosting.local import LocalSource, pool_for
+from xgb_numba.boosting.source import Part, read_targets
 from xgb_numba.callback import History
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.model import Model
-from xgb_numba.objectives.metrics import copy_for_user, native_metrics
+from xgb_numba.objectives.targets import copy_for_user
 from xgb_numba.parameters import ESTIMATOR_PARAMETERS, canonical, checked, resolve, warn_of_unused
 from xgb_numba.tables.dmatrix import DMatrix, labelled
 from xgb_numba.tables.read import read_like
@@ -97,8 +97,8 @@ def local_config(
         config,
         settings=settings,
         own_gradients=obj
-        and (lambda targets, margins: obj(copy_for_user(margins), targets.origin)),
-        own_metrics=native_metrics(custom_metric, wants_margins=obj is not None),
+        and (lambda targets, margins: obj(copy_for_user(margins), targets.as_dmatrix())),
+        custom_metric=custom_metric,
     )
 
 
@@ -113,10 +113,10 @@ def _start(
     def part_of(data: DMatrix) -> Part:
         absent_is_missing = earlier is not None and earlier.absent_is_missing
         table = read_like(labelled(data).table, schema, absent_is_missing=absent_is_missing)
-        part = read_part(table, data.labels, data.weights, data.base_margin, config.settings)
-        return dataclasses.replace(
-            part, origin=data, cache=data.cache if table is data.table else {}
-        )
+        given = data.labels, data.weights, data.base_margin
+        targets = read_targets(table.n_rows, *given, config.settings)
+        cache = data.cache if table is data.table else {}
+        return Part(table, dataclasses.replace(targets, origin=data), cache=cache)
 
     training = part_of(dtrain)
     evaluations = [training if data is dtrain else part_of(data) for data, _ in evals]

@@ -2,7 +2,7 @@
 
 start_tree
 repeat:  [shards: apply splits, build histograms]  ->  search  ->  choose_splits
-finish_tree  ->  [shards: add leaves]
+finish_tree  ->  [shards: apply the last splits]
 """
 
 import math
@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.binning.layout import EXTRA_CELLS, PRESORTED, SPARSE, Layout
-from xgb_numba.model.nodes import NODE, Tree
+from xgb_numba.model.nodes import NODE
 from xgb_numba.tree.arrangement import arrange
 from xgb_numba.tree.categories import CategorySearch, search_categories, write_sets
-from xgb_numba.tree.features import NodeFeatures, allow_features
+from xgb_numba.tree.features import NodeFeatures, allow_features, sample_features
 from xgb_numba.tree.finish import finish_tree
 from xgb_numba.tree.gain import Penalties
 from xgb_numba.tree.growth import choose_splits, read_tallies, start_tree
+from xgb_numba.tree.leaves.finished_tree import FinishedTree
 from xgb_numba.tree.messages import PER_PAIR, Step
 from xgb_numba.tree.numeric import search_numeric
 from xgb_numba.tree.presorted import RUN_ROWS, SCAN_WORDS, SortedSearch, search_presorted
@@ -51,6 +52,16 @@ class Grower:
             kind: _divide(layout.features, own, threads) for kind, own in kinds.items() if len(own)
         }
         self.messages = buffer_sizes.make_messages()
+        self.tree = FinishedTree(
+            nodes=np.zeros(buffer_sizes.max_nodes, NODE),
+            sets=np.zeros(buffer_sizes.set_words, np.int64),
+            leaf_positions=np.zeros_like(self.messages.leaf_nodes),
+            messages=self.messages,
+            monotone=rules.monotone,
+            weight_limit=rules.weight_limit,
+        )
+        self._used = np.ones(len(layout.features), np.uint8)
+        self._sort_keys = np.empty(2 * len(layout.features), np.int64)
         self.growth = self._make_growth(sum(len(cut["block_starts"]) - 1 for cut in cuts.values()))
         limited = rules.reg_alpha or rules.max_delta_step or rules.monotone.any()
         self._searches: dict[str, Search] = {}
@@ -85,16 +96,23 @@ class Grower:
             steps.append(Step(write_sets, sets, 1, PER_PAIR))
         return [*steps, Step(choose_splits, self.growth)]
 
-    def set_units(self, units: Units) -> None:
+    def start_tree(self, units: Units, seed: int) -> np.ndarray:
+        """Prepares for the next tree. Returns a flag for each feature that the tree may use."""
         if units is not self._units:
             self._units = units
             self.growth.encoding.update(units._asdict())
+        self.growth.seed = hash((seed, 1))
+        rate, weights = self.rules.colsample_bytree, self.rules.feature_weights
+        if rate < 1:
+            self._used.fill(1)
+            sample_features(self._used, rate, hash((seed, 2)), weights, self._sort_keys)
+            self.growth.arrangement.use(self._used)
+        return self._used
 
-    def take_tree(self) -> Tree:
-        growth, sets = self.growth, self.growth.tree_sets
-        # NumPy copies records field by field, and bytes many times sooner.
-        nodes = np.frombuffer(growth.tree_nodes[: growth.n_tree_nodes].tobytes(), NODE)
-        return Tree(nodes, sets[: growth.n_tree_words].copy() if len(sets) else sets)
+    @property
+    def is_full(self) -> bool:
+        """Whether the latest tree outgrew its arrays, and must be grown again in larger ones."""
+        return self.growth.is_full
 
     def _make_growth(self, n_blocks: int) -> Growth:
         layout, rules, buffer_sizes = self.layout, self.rules, self.buffer_sizes
@@ -137,8 +155,7 @@ class Grower:
             candidates=np.zeros(n_seats * n_blocks, SPLIT),
             n_blocks=n_blocks,
             allowed=np.zeros(n_seats * n_features if by_node else 0, np.uint8),
-            tree_nodes=np.zeros(buffer_sizes.max_nodes, NODE),
-            tree_sets=np.zeros(buffer_sizes.set_words, np.int64),
+            tree=self.tree,
             counters=np.zeros(1, np.int64),
         )
 

@@ -10,7 +10,6 @@ from xgb_numba.binning.cuts import threshold_between
 from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.intrinsics import bits_of
 from xgb_numba.jit.maths import scramble
-from xgb_numba.model.nodes import LEAF
 from xgb_numba.tree.gain import leaf_weight, score
 from xgb_numba.tree.messages import FIRST, SECOND, SQUARES, TALLY_WORDS, WEIGHT
 from xgb_numba.tree.search import POSITION
@@ -187,17 +186,14 @@ def _first_right(growth: Growth, split: Any) -> int:
 
 
 @helper
-def order_route(growth: Growth, index: int) -> Any:
-    node, split = growth.nodes[index], growth.splits[index]
+def order_route(growth: Growth, index: int) -> None:
+    split = growth.splits[index]
     route = growth.messages.routes[growth.messages.n_routes]
     growth.messages.n_routes += 1
-    route.node, route.left = index, LEAF
-    route.feature = LEAF
-    if node.left != NONE:
-        route.feature, route.first_right = split.feature, _first_right(growth, split)
-        route.default_left = split.default_left
-        route.set_start, route.set_words = split.set_start, split.set_words
-    return route
+    route.node, route.left = index, growth.nodes[index].left
+    route.feature, route.first_right = split.feature, _first_right(growth, split)
+    route.default_left = split.default_left
+    route.set_start, route.set_words = split.set_start, split.set_words
 
 
 @helper
@@ -206,7 +202,7 @@ def _order_search(growth: Growth, index: int) -> None:
     sizes = _size(growth, growth.nodes[node.left]), _size(growth, growth.nodes[node.left + 1])
     smaller, larger = node.left + (sizes[1] < sizes[0]), node.left + (sizes[1] >= sizes[0])
     node.is_routed = True
-    order_route(growth, index).left = node.left
+    order_route(growth, index)
     _order_build(growth, smaller, min(sizes[0], sizes[1]))
     if node.slot == NONE:
         _order_build(growth, larger, max(sizes[0], sizes[1]))

@@ -1,29 +1,29 @@
 """All that passes between the grower, which knows the tree, and a shard, which knows its rows.
 
 The grower writes routes and builds. Each shard sends its rows down the routes and adds its
-histograms for the builds. A last set of routes adds the leaf values to the margins.
+histograms for the builds. After the last routes, it adds each leaf's value to its rows' margins.
 """
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.jit.buffers import Ints, Records
+from xgb_numba.jit.buffers import Floats, Ints, Records
 from xgb_numba.jit.decorators import helper, kernel, task
 from xgb_numba.jit.structs import Struct
-from xgb_numba.jit.threads import run_tasks
+from xgb_numba.jit.threads import ThreadPool, run_tasks
 
 ROUTE = np.dtype(
     [
         ("node", np.int64),
-        ("left", np.int64),  # LEAF where the rows end, and take the values
-        ("feature", np.int64),  # LEAF where all rows take left_value
+        ("left", np.int64),  # the left child; the right one is the next node
+        ("feature", np.int64),
         ("first_right", np.int64),  # the lowest bin that goes right
         ("default_left", np.int64),
         ("set_words", np.int64),
         ("set_start", np.int64),
-        ("left_value", np.float64),
-        ("right_value", np.float64),
     ],
     align=True,
 )
@@ -49,11 +49,14 @@ class Messages(Struct):
     sets: Ints  # the bits of the routes' categories
     histograms: Ints  # slots of `slot_words` each
     tallies: Ints
+    leaf_nodes: Ints  # the nodes that are leaves of the finished tree
+    leaf_values: Floats
     slot_words: int
     max_parts: int
     n_routes: int = 0
     n_builds: int = 0
     n_pairs: int = 0  # of sibling nodes to search
+    n_leaves: int = 0
 
 
 # What a step's number of tasks is multiplied by.
@@ -91,7 +94,7 @@ def _run_each(board: Ints, steps: Records, messages: Messages) -> None:
 
 
 @kernel
-def run_steps(
+def _run_steps(
     board: Ints, messages: Messages, before: Records, loop: Records, after: Records
 ) -> None:
     """Runs `before`, then `loop` for as long as there are nodes to search, then `after`."""
@@ -99,3 +102,18 @@ def run_steps(
     while len(loop) > 0 and messages.n_pairs > 0:
         _run_each(board, loop, messages)
     _run_each(board, after, messages)
+
+
+def step_runner(
+    pool: ThreadPool,
+    messages: Messages,
+    before: Steps,
+    loop: Steps | None = None,
+    after: Steps | None = None,
+) -> Callable[[], None]:
+    """A function that runs the steps in one compiled call, each time that it is called."""
+    all_steps = before, loop or Steps([]), after or Steps([])
+    arguments: tuple[Any, ...] = pool.board, messages, *(steps.table for steps in all_steps)
+    runner = functools.partial(_run_steps.specialised(*arguments), *arguments)
+    vars(runner)["steps"] = all_steps  # The tables hold only addresses, so this keeps the states.
+    return runner

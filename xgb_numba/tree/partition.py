@@ -19,7 +19,7 @@ from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.intrinsics import reinterpret, select
 from xgb_numba.jit.sieve import sieve
 from xgb_numba.jit.structs import Struct
-from xgb_numba.model.nodes import LEAF, in_set
+from xgb_numba.model.nodes import in_set
 from xgb_numba.tree.messages import Messages
 
 SPAN = np.dtype([("start", np.int32), ("stop", np.int32)])
@@ -153,7 +153,7 @@ def mark_sides(router: Router, slice_index: int, thread: int) -> None:
     columns, sets, sides = router.columns, router.messages.sets, router.partition.sides
     for index in range(router.messages.n_routes):
         route = router.messages.routes[index]
-        if route.feature == LEAF or not _needs_marks(router, route):
+        if not _needs_marks(router, route):
             continue
         feature = columns.features[route.feature]
         codes = columns.codes[columns.starts[route.feature] :]
@@ -175,8 +175,8 @@ def _split_node(router: Router, route: Any, run: int, thread: int) -> int:
     partition = router.partition
     rows = rows_of(partition, run, route.node)
     spill = partition.spill[thread * partition.slice_rows :]
-    if len(rows) == 0 or route.feature == LEAF:
-        return len(rows)
+    if len(rows) == 0:
+        return 0
     codes, first, last = partition.sides, 1, 1
     if not _needs_marks(router, route):
         codes = router.columns.codes[router.columns.starts[route.feature] :]
@@ -184,28 +184,29 @@ def _split_node(router: Router, route: Any, run: int, thread: int) -> int:
     return sieve(rows, rows, codes, first, min(last, 255), spill)
 
 
-@inline
-def _add_value(margins: Floats, rows: Ints, value: float) -> None:
-    for position in range(len(rows)):
-        margins[rows[position]] += value
-
-
 @task
 def follow_routes(router: Router, slice_index: int, thread: int) -> None:
-    """Applies the splits. A tree's last routes add its leaf values to the margins instead."""
+    """Applies the splits, and records which rows each child has."""
     partition, messages = router.partition, router.messages
-    margins = router.margins[router.output * len(partition.order) :]
     for index in range(messages.n_routes):
         route = messages.routes[index]
         for run in range(slice_index * RUNS_PER_SLICE, (slice_index + 1) * RUNS_PER_SLICE):
             n_left = _split_node(router, route, run, thread)
             parent = span_of(partition, run, route.node)
-            if route.left == LEAF:
-                rows = rows_of(partition, run, route.node)
-                _add_value(margins, rows[:n_left], route.left_value)
-                _add_value(margins, rows[n_left:], route.right_value)
-            else:
-                left = span_of(partition, run, route.left)
-                right = span_of(partition, run, route.left + 1)
-                left.start, left.stop = parent.start, parent.start + n_left
-                right.start, right.stop = left.stop, parent.stop
+            left = span_of(partition, run, route.left)
+            right = span_of(partition, run, route.left + 1)
+            left.start, left.stop = parent.start, parent.start + n_left
+            right.start, right.stop = left.stop, parent.stop
+
+
+@task
+def add_leaf_values(router: Router, slice_index: int, thread: int) -> None:
+    """Adds each leaf's value to the margins of its rows."""
+    partition, messages = router.partition, router.messages
+    margins = router.margins[router.output * len(partition.order) :]
+    for leaf in range(messages.n_leaves):
+        node, value = messages.leaf_nodes[leaf], messages.leaf_values[leaf]
+        for run in range(slice_index * RUNS_PER_SLICE, (slice_index + 1) * RUNS_PER_SLICE):
+            rows = rows_of(partition, run, node)
+            for position in range(len(rows)):
+                margins[rows[position]] += value

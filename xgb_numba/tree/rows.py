@@ -28,6 +28,7 @@ from xgb_numba.tree.partition import (
     Columns,
     Partition,
     Router,
+    add_leaf_values,
     follow_routes,
     mark_sides,
 )
@@ -145,8 +146,11 @@ class Rows:
         ]
 
     def route(self) -> list[Step]:
-        """The steps that apply splits, and add leaves to the margins."""
+        """The steps that apply splits."""
         return [self._marking(), Step(follow_routes, self.router, self.n_slices)]
+
+    def add_leaves(self) -> list[Step]:
+        return [Step(add_leaf_values, self.router, self.n_slices)]
 
     def _marking(self) -> Step:
         features = self.bins.layout.features

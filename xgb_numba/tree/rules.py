@@ -32,7 +32,8 @@ class TreeRules:
     gamma: float
     min_child_weight: float
     min_child_samples: int
-    max_delta_step: float  # 0 for none
+    max_delta_step: float  # the limit on Newton steps; 0 for none
+    weight_limit: float  # the limit on what a leaf rule makes of them; may be infinite
     monotone: np.ndarray  # int64 (features,)
     groups: np.ndarray | None  # uint8 (groups, features): the interaction constraints
     subsample: float
@@ -70,6 +71,8 @@ class BufferSizes(NamedTuple):
                 (self.n_spare_slots + self.n_slots) * self.slot_words, np.int64
             ),
             tallies=np.zeros(2 * self.max_pairs * TALLY_WORDS, np.int64),
+            leaf_nodes=np.zeros(self.max_nodes // 2 + 1, np.int64),
+            leaf_values=np.zeros(self.max_nodes // 2 + 1),
             slot_words=self.slot_words,
             max_parts=self.max_parts,
         )

@@ -9,6 +9,7 @@ from xgb_numba.jit.decorators import helper, inline
 from xgb_numba.jit.structs import Struct
 from xgb_numba.tree.arrangement import Arrangement
 from xgb_numba.tree.gain import Penalties
+from xgb_numba.tree.leaves.finished_tree import FinishedTree
 from xgb_numba.tree.messages import Messages
 from xgb_numba.tree.sums import Encoding
 
@@ -86,17 +87,13 @@ class Growth(Struct):
     n_blocks: int
     allowed: Bytes  # (seats, features); empty if every node may use all of the tree's features
 
-    tree_nodes: Records  # NODE: the finished tree
-    tree_sets: Ints
+    tree: FinishedTree
 
     counters: Ints  # of the words of `orders.sets` in use, which threads claim at once
-    learning_rate: float = 0.0
     seed: int = 0
     n_nodes: int = 0
     n_queued: int = 0
     n_free: int = 0
-    n_tree_nodes: int = 0
-    n_tree_words: int = 0
     is_full: bool = False  # the tree outgrew its arrays, and must be grown again in larger ones
 
 

@@ -1,0 +1,180 @@
+"""Finds the exact weighted quantile of each leaf's residuals, wherever its rows lie.
+
+Nothing is sorted, and no residual leaves its shard. A leaf starts with all its residuals as
+candidates, and then repeats these steps until the candidates that remain are all equal:
+
+    shards   report the range of their candidates                      2.0 ... 9.5
+    shards   cut the whole range into buckets, and weigh each          | 3 | 0 | 4 | 1 |
+    driver   chooses the bucket that holds the quantile                          ^
+    shards   drop the candidates of the other buckets                  6.1 ... 7.3
+
+Weights are whole numbers, so their sums are exact and the result does not depend on the shards.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from xgb_numba.jit.buffers import Floats, Ints, Records
+from xgb_numba.jit.decorators import helper, inline, kernel, task
+from xgb_numba.jit.intrinsics import select
+from xgb_numba.jit.maths import clamp, round_to_int
+from xgb_numba.jit.structs import Const, Struct
+from xgb_numba.tree.messages import Messages
+from xgb_numba.tree.partition import Partition, rows_of, span_of
+
+N_BUCKETS = 64
+
+# The columns of `ranges`. The highest is negated, so that shards' ranges merge by their minimum.
+LOWEST, MINUS_HIGHEST, LOWEST_DROPPED_ABOVE, RANGE_COLUMNS = range(4)
+
+CANDIDATE_SPAN = np.dtype([("start", np.int64), ("count", np.int64)])
+
+
+class Ranges(NamedTuple):
+    """A shard's answer. It is no bare array, since those may be summed on their way."""
+
+    table: np.ndarray  # (leaves, RANGE_COLUMNS)
+
+
+class Candidates(Struct):
+    """A shard's side of the search."""
+
+    partition: Partition
+    messages: Messages
+    row_residuals: Floats  # (outputs, rows)
+    row_weights: Floats  # whole numbers; empty where all are 1
+    residuals: Floats  # those of the candidates, leaf after leaf
+    weights: Floats
+    spans: Records  # CANDIDATE_SPAN: where each leaf's candidates are
+    ranges: Floats  # (leaves, RANGE_COLUMNS): of this shard's candidates
+    whole_ranges: Floats  # the same, of all shards' candidates
+    bucket_weights: Floats  # (leaves, N_BUCKETS)
+    chosen: Ints  # each leaf's bucket
+    has_weights: Const[bool]
+    output: int = 0
+
+
+@helper
+def _measure_range(job: Candidates, leaf: int) -> None:
+    span = job.spans[leaf]
+    residuals = job.residuals[span.start : span.start + span.count]
+    lowest, highest = math.inf, -math.inf
+    for position in range(len(residuals)):
+        lowest, highest = min(lowest, residuals[position]), max(highest, residuals[position])
+    job.ranges[leaf * RANGE_COLUMNS + LOWEST] = lowest
+    job.ranges[leaf * RANGE_COLUMNS + MINUS_HIGHEST] = -highest
+
+
+@task
+def gather_candidates(job: Candidates, leaf: int, thread: int) -> None:
+    """Copies the residuals of a leaf's rows together, except those of weight 0."""
+    partition, node = job.partition, job.messages.leaf_nodes[leaf]
+    n_runs = len(partition.spans) // partition.max_nodes
+    # Leaves lie in the same order in every run, so the rows before this leaf can be counted.
+    start = 0
+    for run in range(n_runs):
+        start += span_of(partition, run, node).start - span_of(partition, run, 0).start
+    row_residuals = job.row_residuals[job.output * len(partition.order) :]
+    residuals, weights, row_weights = job.residuals, job.weights, job.row_weights
+    stop = start
+    for run in range(n_runs):
+        rows = rows_of(partition, run, node)
+        for position in range(len(rows)):
+            residuals[stop] = row_residuals[rows[position]]
+            if job.has_weights:
+                weights[stop] = row_weights[rows[position]]
+                stop += weights[stop] > 0
+            else:
+                stop += 1
+    job.spans[leaf].start, job.spans[leaf].count = start, stop - start
+    job.ranges[leaf * RANGE_COLUMNS + LOWEST_DROPPED_ABOVE] = math.inf
+    _measure_range(job, leaf)
+
+
+@inline
+def _is_settled(whole_ranges: Floats, leaf: int) -> bool:
+    """Whether the leaf's candidates are all equal. Other leaves may still need more passes."""
+    own = whole_ranges[leaf * RANGE_COLUMNS :]
+    return own[LOWEST] >= -own[MINUS_HIGHEST]
+
+
+@inline
+def _bucket_scale(job: Candidates, leaf: int) -> tuple[float, float]:
+    """Where a leaf's buckets start, and how many there are to a unit of residual."""
+    lowest = job.whole_ranges[leaf * RANGE_COLUMNS + LOWEST]
+    highest = -job.whole_ranges[leaf * RANGE_COLUMNS + MINUS_HIGHEST]
+    return lowest, (N_BUCKETS - 1) / (highest - lowest)
+
+
+@inline
+def _bucket_of(residual: float, lowest: float, scale: float) -> int:
+    """An infinite scale still parts the lowest from the rest, as `clamp` takes NaN for 0."""
+    return round_to_int(clamp((residual - lowest) * scale, 0.0, N_BUCKETS - 1.0))
+
+
+@task
+def weigh_buckets(job: Candidates, leaf: int, thread: int) -> None:
+    if _is_settled(job.whole_ranges, leaf):
+        return
+    span, buckets = job.spans[leaf], job.bucket_weights[leaf * N_BUCKETS :]
+    residuals, weights = job.residuals, job.weights
+    lowest, scale = _bucket_scale(job, leaf)
+    for bucket in range(N_BUCKETS):
+        buckets[bucket] = 0.0
+    for position in range(span.start, span.start + span.count):
+        weight = weights[position] if job.has_weights else 1.0
+        buckets[_bucket_of(residuals[position], lowest, scale)] += weight
+
+
+@task
+def keep_chosen_bucket(job: Candidates, leaf: int, thread: int) -> None:
+    if _is_settled(job.whole_ranges, leaf):
+        return
+    span, chosen = job.spans[leaf], job.chosen[leaf]
+    residuals, weights = job.residuals, job.weights
+    lowest, scale = _bucket_scale(job, leaf)
+    lowest_above = job.ranges[leaf * RANGE_COLUMNS + LOWEST_DROPPED_ABOVE]
+    stop = span.start
+    for position in range(span.start, span.start + span.count):
+        residual = residuals[position]
+        bucket = _bucket_of(residual, lowest, scale)
+        lowest_above = min(lowest_above, select(bucket > chosen, residual, math.inf))
+        if bucket == chosen:
+            residuals[stop] = residual
+            if job.has_weights:
+                weights[stop] = weights[position]
+            stop += 1
+    span.count = stop - span.start
+    job.ranges[leaf * RANGE_COLUMNS + LOWEST_DROPPED_ABOVE] = lowest_above
+    _measure_range(job, leaf)
+
+
+@kernel
+def choose_buckets(
+    whole_ranges: Floats,
+    bucket_weights: Floats,
+    level: float,
+    wanted: Floats,
+    chosen: Ints,
+    is_filled: Ints,
+) -> None:
+    """The driver's side. `wanted` is the weight of candidates at or below each leaf's quantile.
+
+    It is NaN before the first pass, and shrinks by the weight of the buckets dropped below the
+    chosen one. `is_filled` says whether that bucket holds exactly the weight still wanted.
+    """
+    for leaf in range(len(wanted)):
+        if _is_settled(whole_ranges, leaf):
+            continue
+        buckets, bucket = bucket_weights[leaf * N_BUCKETS :], 0
+        if wanted[leaf] != wanted[leaf]:
+            total = 0.0
+            for each in range(N_BUCKETS):
+                total += buckets[each]
+            wanted[leaf] = level * total
+        while bucket < N_BUCKETS - 1 and buckets[bucket] < wanted[leaf]:
+            wanted[leaf] -= buckets[bucket]
+            bucket += 1
+        chosen[leaf], is_filled[leaf] = bucket, buckets[bucket] == wanted[leaf]
