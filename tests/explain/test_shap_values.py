@@ -11,7 +11,7 @@ from scipy import sparse
 
 from tests.explain.cases import brute_force, build_model, explain, floats, random_rows, random_spec
 from tests.predict.naive_predict import naive_margins
-from xgb_numba.explain import shap_values, values
+from xgb_numba.explain import exact, shap_values
 from xgb_numba.io import decode
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tables.read import read_like
@@ -99,8 +99,8 @@ def test_threads_chunks_and_neighbours_change_no_bit(pairs, monkeypatch):
     assert_array_equal(explain(model, X[500:502], pairs), whole[500:502])
     assert_allclose(explain(model, X[500:501], pairs), whole[500:501], atol=1e-14)
     assert_array_equal(explain(model, X, pairs, threads=2), whole)
-    monkeypatch.setattr(values, "_CHUNK_CELLS", 1)
-    monkeypatch.setattr(values, "_SCRATCH_CELLS", 1)
+    monkeypatch.setattr(exact, "_CHUNK_CELLS", 1)
+    monkeypatch.setattr(exact, "_SCRATCH_CELLS", 1)
     assert_array_equal(explain(model, X, pairs, threads=3), whole)
 
 
@@ -129,7 +129,7 @@ def test_an_absurd_result_is_refused():
 
 
 def test_memory_beyond_the_result_does_not_grow(monkeypatch):
-    monkeypatch.setattr(values, "_CHUNK_CELLS", 10_000)
+    monkeypatch.setattr(exact, "_CHUNK_CELLS", 10_000)
     model = random_model(np.random.default_rng(0), floats(5), depth=3)
     explain(model, np.zeros((1, 5)))
     X = np.zeros((200_000, 5), np.float32)
@@ -141,7 +141,7 @@ def test_memory_beyond_the_result_does_not_grow(monkeypatch):
 
 
 def test_a_long_job_returns_to_python_between_chunks(monkeypatch):
-    monkeypatch.setattr(values, "_CHUNK_WORK", 1)
+    monkeypatch.setattr(exact, "_CHUNK_WORK", 1)
     model = random_model(np.random.default_rng(0), floats(5))
     rows_done = []
 

@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.explain.plan import Plan, share_past
+from xgb_numba.explain.prepared import PreparedForest, share_past
 from xgb_numba.jit.buffers import Floats, Ints
 from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.intrinsics import bits_of, reinterpret, select
@@ -40,21 +40,21 @@ _POINTS = 2 * LANES  # for each point: the reach going down, replaced by the val
 
 
 @inline
-def scratch_layout(plan: Plan, n_rows: int) -> tuple[int, int, int, int, int, int]:
-    """Where each of a `Walk`'s buffers ends in a thread's working memory."""
-    n_slots = 2 * (plan.depth + 1)
-    slots = n_slots * (_POINTS // LANES + plan.max_points) * n_rows
-    totals = slots + len(plan.features) * n_rows
+def scratch_layout(prepared: PreparedForest, n_rows: int) -> tuple[int, int, int, int, int, int]:
+    """Where each of a `TreeWalk`'s buffers ends in a thread's working memory."""
+    n_slots = 2 * (prepared.depth + 1)
+    slots = n_slots * (_POINTS // LANES + prepared.max_points) * n_rows
+    totals = slots + len(prepared.features) * n_rows
     per_row = totals + n_rows
-    factors = per_row + n_slots * plan.max_points * 2
-    per_point = factors + plan.max_points * 2
-    return slots, totals, per_row, factors, per_point, per_point + plan.depth
+    factors = per_row + n_slots * prepared.max_points * 2
+    per_point = factors + prepared.max_points * 2
+    return slots, totals, per_row, factors, per_point, per_point + prepared.depth
 
 
-class Job(Struct):
+class ShapJob(Struct):
     """A chunk of rows. A task is one output of `task_rows` of them."""
 
-    plan: Plan
+    prepared: PreparedForest
     columns: Floats  # (features in use, n_rows)
     n_rows: int
     task_rows: int  # a multiple of LANES
@@ -67,7 +67,7 @@ class Job(Struct):
     scratch_size: int
 
 
-class Walk(NamedTuple):
+class TreeWalk(NamedTuple):
     """One thread's view of a job, during one tree."""
 
     columns: Floats  # from the task's first row
@@ -95,26 +95,32 @@ class _NumericTest(NamedTuple):
 
 
 @inline
-def _slot(walk: Walk, slot: int) -> Floats:
+def _slot(walk: TreeWalk, slot: int) -> Floats:
     return walk.slots[slot * walk.n_groups * walk.group_size :]
 
 
 @inline
-def _mark_left_rows(node: Any, walk: Walk, column: Floats) -> None:
+def _child_slots(walk: TreeWalk, split: Any) -> tuple[Floats, Floats]:
+    left = 2 * (split.slot // 2 + 1)
+    return _slot(walk, left), _slot(walk, left + 1)
+
+
+@inline
+def _mark_left_rows(node: Any, walk: TreeWalk, column: Floats) -> None:
     bits = reinterpret(walk.per_row, np.int64)
     for row in range(walk.n_rows):
-        # Chosen as an integer: for a float, scalar x86 code would branch on each row's way.
+        # It is chosen as an integer, since for a float, x86 code would branch on each row's way.
         bits[row] = select(goes_right(node, walk.sets, column[row]), 0, bits_of(1.0))
 
 
 @inline
-def _own_way(job: Job, walk: Walk, group: int) -> Any:
+def _own_way(job: ShapJob, walk: TreeWalk, group: int) -> Any:
     # A vector load stalls on a number that has just been stored alone.
     return repeat(walk.per_row[0]) if job.one_row else load(walk.per_row, group * LANES)
 
 
 @inline
-def _find_factors(walk: Walk, split: Any) -> Floats:
+def _find_factors(walk: TreeWalk, split: Any) -> Floats:
     """`known` and `slope` at each point."""
     factors, earlier_share = walk.factors[2 * len(walk.points) * split.slot :], split.earlier_share
     for point in range(len(walk.points)):
@@ -126,7 +132,7 @@ def _find_factors(walk: Walk, split: Any) -> Floats:
 
 
 @inline
-def _mark_own_ways(job: Job, walk: Walk, split: Any) -> None:
+def _mark_own_ways(job: ShapJob, walk: TreeWalk, split: Any) -> None:
     column = walk.columns[split.column * job.n_rows :]
     if split.set_words > 0:
         _mark_left_rows(split, walk, column)
@@ -136,12 +142,12 @@ def _mark_own_ways(job: Job, walk: Walk, split: Any) -> None:
 
 
 @inline
-def _descend(job: Job, walk: Walk, split: Any) -> None:
+def _descend(job: ShapJob, walk: TreeWalk, split: Any) -> None:
     """Finds the split's lean and factors, and its children's reach."""
     _mark_own_ways(job, walk, split)
     n_points, share, factors = len(walk.points), split.left_share, _find_factors(walk, split)
     own, earlier = _slot(walk, split.slot), _slot(walk, split.earlier)
-    left, right = _slot(walk, (split.slot | 1) + 1), _slot(walk, (split.slot | 1) + 2)
+    left, right = _child_slots(walk, split)
     ends_here = split.left_is_leaf & split.right_is_leaf
     for group in range(walk.n_groups):
         start = group * walk.group_size
@@ -167,7 +173,7 @@ def _value(is_leaf: bool, leaf_value: float, slot: Floats, at: int) -> Any:
 
 
 @inline
-def _ascend(job: Job, walk: Walk, split: Any) -> None:
+def _ascend(job: ShapJob, walk: TreeWalk, split: Any) -> None:
     """Credits the split's feature, and finds the split's value from its children's.
 
     The left child's slot is left holding the split's term of the derivative, for `_add_pairs`.
@@ -176,7 +182,7 @@ def _ascend(job: Job, walk: Walk, split: Any) -> None:
     left_is_leaf, left_leaf = split.left_is_leaf, split.left_value
     right_is_leaf, right_leaf = split.right_is_leaf, split.right_value
     own, factors = _slot(walk, split.slot), walk.factors[2 * n_points * split.slot :]
-    left, right = _slot(walk, (split.slot | 1) + 1), _slot(walk, (split.slot | 1) + 2)
+    left, right = _child_slots(walk, split)
     totals = walk.totals[split.column * job.task_rows :]
     for group in range(walk.n_groups):
         start = group * walk.group_size
@@ -194,7 +200,7 @@ def _ascend(job: Job, walk: Walk, split: Any) -> None:
 
 
 @inline
-def _weigh_terms(walk: Walk, terms: Floats, child: Floats, share: float) -> None:
+def _weigh_terms(walk: TreeWalk, terms: Floats, child: Floats, share: float) -> None:
     """Puts in `per_row` the integral of the terms' derivative by a feature on their path.
 
     That feature enters the reach as the factor `agrees * t + share * (1 - t)`, so the derivative
@@ -217,9 +223,9 @@ def _weigh_terms(walk: Walk, terms: Floats, child: Floats, share: float) -> None
 
 
 @helper
-def _add_pairs(job: Job, walk: Walk, depth: int) -> None:
+def _add_pairs(job: ShapJob, walk: TreeWalk, depth: int) -> None:
     """Differentiates the term of the split at `depth` by each other feature on its path."""
-    splits, path = job.plan.splits, walk.path
+    splits, path = job.prepared.splits, walk.path
     split, terms = splits[path[depth]], _slot(walk, 2 * depth + 2)
     row_size = job.n_outputs * job.width * job.width
     for level in range(depth):
@@ -230,23 +236,23 @@ def _add_pairs(job: Job, walk: Walk, depth: int) -> None:
             continue
         child_slot = splits[path[level + 1]].slot
         _weigh_terms(walk, terms, _slot(walk, child_slot), share_past(above, child_slot))
-        first, second = job.plan.features[above.column], job.plan.features[split.column]
-        cells = walk.result[min(first, second) * job.width + max(first, second) :]
+        one, another = job.prepared.features[above.column], job.prepared.features[split.column]
+        cells = walk.result[min(one, another) * job.width + max(one, another) :]
         for row in range(walk.n_rows):
             cells[row * row_size] += walk.per_row[row]
 
 
 @inline
-def _walk_tree(job: Job, walk: Walk, tree: int, weights: Floats) -> None:
+def _walk_tree(job: ShapJob, walk: TreeWalk, tree: int, weights: Floats) -> None:
     # The quadrature weights enter as the root's reach.
     for start in range(0, walk.n_groups * walk.group_size, walk.group_size):
         store(walk.slots, start + _AGREES, repeat(1.0))
         for point in range(len(walk.points)):
             store(walk.slots, start + _POINTS + point * LANES, repeat(weights[point]))
-    splits, stop = job.plan.splits, job.plan.split_starts[tree + 1]
-    index, depth = job.plan.split_starts[tree], 0
+    splits, stop = job.prepared.splits, job.prepared.split_starts[tree + 1]
+    index, depth = job.prepared.split_starts[tree], 0
     while index < stop or depth > 0:
-        if index < stop and splits[index].slot >> 1 == depth:
+        if index < stop and splits[index].slot // 2 == depth:
             _descend(job, walk, splits[index])
             walk.path[depth] = index
             index, depth = index + 1, depth + 1
@@ -261,56 +267,66 @@ def _walk_tree(job: Job, walk: Walk, tree: int, weights: Floats) -> None:
 def _share_pairs(features: Ints, width: int, matrix: Floats) -> None:
     """Moves half of each pair's effect from each feature's own cell to the pair's two cells."""
     for position in range(len(features)):
-        first = features[position]
+        one = features[position]
         for other in range(position + 1, len(features)):
-            second = features[other]
-            half = matrix[first * width + second] / 2
-            matrix[first * width + second] = matrix[second * width + first] = half
-            matrix[first * (width + 1)] -= half
-            matrix[second * (width + 1)] -= half
+            another = features[other]
+            half = matrix[one * width + another] / 2
+            matrix[one * width + another] = matrix[another * width + one] = half
+            matrix[one * (width + 1)] -= half
+            matrix[another * (width + 1)] -= half
 
 
 @inline
 def _start_walk(
-    job: Job, tree: int, first_row: int, n_rows: int, result: Floats, scratch: Floats
-) -> Walk:
-    plan, ends = job.plan, scratch_layout(job.plan, job.task_rows)
-    return Walk(
-        job.columns[first_row:],
-        result,
-        n_rows,
-        (n_rows + LANES - 1) // LANES,
-        plan.sets[plan.set_starts[tree] :],
-        plan.rules[plan.rule_starts[tree] :][: plan.n_points[tree]],
-        _POINTS + plan.n_points[tree] * LANES,
-        scratch[: ends[0]],
-        scratch[ends[0] : ends[1]],
-        scratch[ends[1] : ends[2]],
-        scratch[ends[2] : ends[3]],
-        scratch[ends[3] : ends[4]],
-        reinterpret(scratch[ends[4] : ends[5]], np.int64),
+    job: ShapJob, tree: int, first_row: int, n_rows: int, result: Floats, scratch: Floats
+) -> TreeWalk:
+    prepared, ends = job.prepared, scratch_layout(job.prepared, job.task_rows)
+    return TreeWalk(
+        columns=job.columns[first_row:],
+        result=result,
+        n_rows=n_rows,
+        n_groups=(n_rows + LANES - 1) // LANES,
+        sets=prepared.sets[prepared.set_starts[tree] :],
+        points=prepared.rules[prepared.rule_starts[tree] :][: prepared.n_points[tree]],
+        group_size=_POINTS + prepared.n_points[tree] * LANES,
+        slots=scratch[: ends[0]],
+        totals=scratch[ends[0] : ends[1]],
+        per_row=scratch[ends[1] : ends[2]],
+        factors=scratch[ends[2] : ends[3]],
+        per_point=scratch[ends[3] : ends[4]],
+        path=reinterpret(scratch[ends[4] : ends[5]], np.int64),
     )
 
 
 @task
-def explain_rows(job: Job, index: int, thread: int) -> None:
-    plan, width = job.plan, job.width
-    first_row, output = index // job.n_outputs * job.task_rows, index % job.n_outputs
+def explain_rows(job: ShapJob, index: int, thread: int) -> None:
+    prepared, width = job.prepared, job.width
+    first_row = (index // job.n_outputs) * job.task_rows
+    output = index % job.n_outputs
     n_rows = 1 if job.one_row else min(job.task_rows, job.n_rows - first_row)
     cells = width * width if job.pairs else width
     result = job.result[(first_row * job.n_outputs + output) * cells :]
-    scratch, ends = job.scratch[thread * job.scratch_size :], scratch_layout(plan, job.task_rows)
+    scratch, ends = (
+        job.scratch[thread * job.scratch_size :],
+        scratch_layout(prepared, job.task_rows),
+    )
     totals = scratch[ends[0] : ends[1]]
     for start in range(0, len(totals), LANES):
         store(totals, start, repeat(0.0))
-    for tree in range(len(plan.outputs)):
-        if plan.outputs[tree] == output:
+    for tree in range(len(prepared.outputs)):
+        if prepared.outputs[tree] == output:
             walk = _start_walk(job, tree, first_row, n_rows, result, scratch)
-            _walk_tree(job, walk, tree, plan.rules[plan.rule_starts[tree] + plan.n_points[tree] :])
+            _walk_tree(
+                job,
+                walk,
+                tree,
+                prepared.rules[prepared.rule_starts[tree] + prepared.n_points[tree] :],
+            )
+    # With pairs, a feature's own value goes on the diagonal.
     step = width + 1 if job.pairs else 1
     for row in range(n_rows):
         values = result[row * job.n_outputs * cells :]
-        for column in range(len(plan.features)):
-            values[plan.features[column] * step] = totals[column * job.task_rows + row]
+        for column in range(len(prepared.features)):
+            values[prepared.features[column] * step] = totals[column * job.task_rows + row]
         if job.pairs:
-            _share_pairs(plan.features, width, values)
+            _share_pairs(prepared.features, width, values)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.explain.plan import left_share, plan_of
+from xgb_numba.explain.prepared import left_share, prepare
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import LEAF, NODE
 from xgb_numba.tables.schema import CONTENTS, NUMERIC_KINDS
@@ -26,7 +26,7 @@ def shap_model(model: Model, *, background: bool = False) -> dict[str, Any]:
     equals a threshold the wrong way. `background` gives cuts that this rounding leaves alone.
     """
     forest, schema, objective = model.forest, model.schema, model.params["objective"]
-    for feature in plan_of(forest).features.tolist():
+    for feature in prepare(forest).features.tolist():
         if schema.kinds[feature] not in NUMERIC_KINDS:
             raise ValueError(
                 f"The model splits on column {schema.name(feature)!r}, which holds "
@@ -106,7 +106,7 @@ def _copy_nodes(
     fields = nodes[["feature", "left", threshold_field, "default_left"]].tolist()
     covers = nodes["cover"].tolist()
     copies, splits = [_Node(0, 1.0)], []
-    for copy in copies:  # which grows
+    for copy in copies:  # The list grows as the loop runs.
         feature, left, threshold, default_left = fields[copy.source]
         present, first_child = copy.present, len(copies)
         if feature == LEAF:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from xgb_numba.explain.plan import Plan, plan_of
-from xgb_numba.explain.walk import Job, explain_rows, scratch_layout
+from xgb_numba.explain.prepared import PreparedForest, prepare
+from xgb_numba.explain.walk import ShapJob, explain_rows, scratch_layout
 from xgb_numba.jit.buffers import aligned_zeros
 from xgb_numba.jit.lanes import LANES
 from xgb_numba.jit.threads import ThreadPool
@@ -36,21 +36,23 @@ def shap_interactions(model: Model, table: Table, pool: ThreadPool) -> np.ndarra
 
 
 def _bias(model: Model) -> np.ndarray:
-    plan = plan_of(model.forest)
-    return model.intercept + np.bincount(plan.outputs, plan.means, model.n_outputs)
+    prepared = prepare(model.forest)
+    return model.intercept + np.bincount(prepared.outputs, prepared.means, model.n_outputs)
 
 
 def _explain(model: Model, table: Table, pool: ThreadPool, pairs: bool) -> np.ndarray:
     width = model.schema.n_features + 1
     result = _new_result((table.n_rows, model.n_outputs) + (width,) * (2 if pairs else 1))
-    plan = plan_of(model.forest)
-    if not (table.n_rows and plan.work):
+    prepared = prepare(model.forest)
+    if not (table.n_rows and prepared.work):
         return result
-    job = _new_job(plan, result, pool.size)
+    job = _new_job(prepared, result, pool.size)
     chunk_rows = _chunk_rows(job, pool.size)
     for start in range(0, table.n_rows, chunk_rows):
         stop = min(start + chunk_rows, table.n_rows)
-        job.columns = np.ascontiguousarray(table.block(start, stop, plan.features).T, np.float64)
+        job.columns = np.ascontiguousarray(
+            table.block(start, stop, prepared.features).T, np.float64
+        )
         job.n_rows, job.result = stop - start, result[start:stop]
         pool.run(explain_rows, job, math.ceil(job.n_rows / job.task_rows) * model.n_outputs)
     return result
@@ -67,15 +69,15 @@ def _new_result(shape: tuple[int, ...]) -> np.ndarray:
     return np.zeros(shape)
 
 
-def _new_job(plan: Plan, result: np.ndarray, n_threads: int) -> Job:
-    row_cells = scratch_layout(plan, 1)[-1]
-    fair_share = max(len(result) / n_threads, _THREAD_WORK / plan.work)
+def _new_job(prepared: PreparedForest, result: np.ndarray, n_threads: int) -> ShapJob:
+    row_cells = scratch_layout(prepared, 1)[-1]
+    fair_share = max(len(result) / n_threads, _THREAD_WORK / prepared.work)
     rows = min(_TASK_ROWS, _SCRATCH_CELLS / row_cells, fair_share, len(result))
     task_rows = LANES * math.ceil(rows / LANES)
-    # Whole cache lines, so that threads share none.
-    scratch_size = LANES * math.ceil(scratch_layout(plan, task_rows)[-1] / LANES)
-    return Job(
-        plan=plan,
+    # Each thread gets whole cache lines, so that no two share one.
+    scratch_size = LANES * math.ceil(scratch_layout(prepared, task_rows)[-1] / LANES)
+    return ShapJob(
+        prepared=prepared,
         columns=np.empty(0),
         n_rows=0,
         task_rows=task_rows,
@@ -89,10 +91,14 @@ def _new_job(plan: Plan, result: np.ndarray, n_threads: int) -> Job:
     )
 
 
-def _chunk_rows(job: Job, n_threads: int) -> int:
+def _chunk_rows(job: ShapJob, n_threads: int) -> int:
     """A whole number of tasks for each thread."""
-    plan, n_columns = job.plan, len(job.plan.features)
-    row_work = plan.work * plan.depth + job.n_outputs * n_columns**2 if job.pairs else plan.work
+    prepared, n_columns = job.prepared, len(job.prepared.features)
+    row_work = (
+        prepared.work * prepared.depth + job.n_outputs * n_columns**2
+        if job.pairs
+        else prepared.work
+    )
     rows = min(_CHUNK_CELLS // n_columns, n_threads * _CHUNK_WORK // row_work)
     step = n_threads * job.task_rows
     return max(rows // step, 1) * step

@@ -13,6 +13,10 @@ from xgb_numba.model.nodes import LEAF, Forest
 
 # A depth-first walk holds two nodes a level, so a node's working memory is its *slot*:
 # 2 * depth for the root or a left child, and one more for a right child.
+#
+#     depth 0        0
+#     depth 1      2   3
+#     depth 2     4 5 4 5     The children of node 3 reuse the slots of those of node 2.
 SPLIT = np.dtype(
     [
         # Copied from the node and its children, so that the walk reads memory in order.
@@ -36,7 +40,7 @@ SPLIT = np.dtype(
 )
 
 
-class Plan(Struct):
+class PreparedForest(Struct):
     sets: Ints
     set_starts: Ints
     outputs: Ints
@@ -62,7 +66,7 @@ def left_share(left_cover: float, right_cover: float) -> float:
 @inline
 def share_past(split: Any, child_slot: int) -> float:
     """The share of the cover that follows a path through all its splits on one feature."""
-    return split.earlier_share * (1 - split.left_share if child_slot & 1 else split.left_share)
+    return split.earlier_share * (1 - split.left_share if child_slot % 2 == 1 else split.left_share)
 
 
 @inline
@@ -91,19 +95,24 @@ def _link_to_path(splits: Records, path: Ints, depth: int) -> None:
 
 @kernel
 def _list_splits(
-    plan: Plan, nodes: Records, starts: Ints, columns: Ints, stack: Records, path: Ints
+    prepared: PreparedForest,
+    nodes: Records,
+    starts: Ints,
+    columns: Ints,
+    stack: Records,
+    path: Ints,
 ) -> None:
-    splits, count = plan.splits, 0
-    for tree in range(len(plan.outputs)):
+    splits, count = prepared.splits, 0
+    for tree in range(len(prepared.outputs)):
         stack[0].node, stack[0].slot, stack[0].share = starts[tree], 0, 1.0
         top = 0
         while top >= 0:
             index, slot, share = stack[top].node, stack[top].slot, stack[top].share
-            node, depth = nodes[index], slot >> 1
+            node, depth = nodes[index], slot // 2
             top -= 1
             if node.feature == LEAF:
-                plan.means[tree] += share * node.value
-                plan.depth = max(plan.depth, depth)
+                prepared.means[tree] += share * node.value
+                prepared.depth = max(prepared.depth, depth)
                 continue
             split, left = splits[count], starts[tree] + node.left
             _copy_node(split, node, nodes[left], nodes[left + 1])
@@ -112,12 +121,12 @@ def _list_splits(
             count += 1
             _link_to_path(splits, path, depth)
             # n points integrate a polynomial of degree 2n - 1, and ours has n_features - 1.
-            plan.n_points[tree] = max(plan.n_points[tree], (split.n_features + 1) >> 1)
+            prepared.n_points[tree] = max(prepared.n_points[tree], (split.n_features + 1) // 2)
             for side in range(1, -1, -1):
                 top += 1
                 stack[top].node, stack[top].slot = left + side, 2 * (depth + 1) + side
                 stack[top].share = share * (1 - split.left_share if side else split.left_share)
-        plan.split_starts[tree + 1] = count
+        prepared.split_starts[tree + 1] = count
 
 
 _PENDING = np.dtype([("node", np.int64), ("slot", np.int64), ("share", np.float64)])
@@ -130,11 +139,11 @@ def _rule(n_points: int) -> np.ndarray:
     return np.concatenate([(points + 1) / 2, weights / 2])
 
 
-def _make_plan(forest: Forest) -> Plan:
+def _prepare_anew(forest: Forest) -> PreparedForest:
     split_features = np.ascontiguousarray(forest.nodes["feature"])
     split_features = split_features[split_features != LEAF]
     in_use = np.bincount(split_features) > 0
-    plan = Plan(
+    prepared = PreparedForest(
         sets=forest.sets,
         set_starts=forest.set_starts,
         outputs=forest.outputs,
@@ -148,20 +157,21 @@ def _make_plan(forest: Forest) -> Plan:
     )
     largest = int(np.diff(forest.starts).max(initial=0))
     stack, path = np.empty(largest, _PENDING), np.empty(largest, np.int64)
-    _list_splits(plan, forest.nodes, forest.starts, np.cumsum(in_use) - 1, stack, path)
+    _list_splits(prepared, forest.nodes, forest.starts, np.cumsum(in_use) - 1, stack, path)
 
-    sizes = np.flatnonzero(np.bincount(plan.n_points))
-    plan.rules = np.concatenate([plan.rules, *map(_rule, sizes.tolist())])
-    plan.rule_starts = 2 * (np.cumsum(sizes) - sizes)[np.searchsorted(sizes, plan.n_points)]
-    plan.max_points = int(sizes.max(initial=0))
-    plan.work = int(np.diff(plan.split_starts) @ plan.n_points)
-    return plan
-
-
-_plans: weakref.WeakKeyDictionary[Forest, Plan] = weakref.WeakKeyDictionary()
+    # A rule of n points takes 2n numbers, and each rule in use is stored once.
+    sizes = np.unique(prepared.n_points)
+    prepared.rules = np.concatenate([prepared.rules, *map(_rule, sizes.tolist())])
+    prepared.rule_starts = 2 * (np.cumsum(sizes) - sizes)[np.searchsorted(sizes, prepared.n_points)]
+    prepared.max_points = int(sizes.max(initial=0))
+    prepared.work = int(np.diff(prepared.split_starts) @ prepared.n_points)
+    return prepared
 
 
-def plan_of(forest: Forest) -> Plan:
-    if forest not in _plans:
-        _plans[forest] = _make_plan(forest)
-    return _plans[forest]
+_prepared: weakref.WeakKeyDictionary[Forest, PreparedForest] = weakref.WeakKeyDictionary()
+
+
+def prepare(forest: Forest) -> PreparedForest:
+    if forest not in _prepared:
+        _prepared[forest] = _prepare_anew(forest)
+    return _prepared[forest]
