@@ -10,7 +10,7 @@ from scipy import sparse
 
 import xgb_numba
 from tests.regression_cases import problem, weights, xgboost_3_4
-from xgb_numba import Booster, DMatrix, XGBRegressor, train
+from xgb_numba import Booster, DMatrix, XGBRegressor, interpret, train
 from xgb_numba.predict.predictor import Predictor
 
 X, y = problem()
@@ -35,6 +35,38 @@ def test_each_kind_of_prediction_is_xgboosts(kind, labels, strict_shape):
         results.append(trained.predict(data, strict_shape=strict_shape, **{kind: True}))
     assert results[0].shape == results[1].shape
     np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("labels", [y, np.c_[y, y**2]], ids=["one output", "two"])
+def test_approximate_contributions_are_xgboosts(labels):
+    xgboost = xgboost_3_4()
+    rows = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    theirs = xgboost.train({"max_depth": 4, "nthread": 1}, xgboost.DMatrix(rows, labels), 3)
+    ours, options = Booster(model_file=theirs), {"pred_contribs": True, "approx_contribs": True}
+    for margin in (None, labels):
+        expected = theirs.predict(xgboost.DMatrix(rows, base_margin=margin), **options)
+        found = ours.predict(DMatrix(rows, base_margin=margin), **options)
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+    bias_alone = ours[:0].predict(rows[:1], **options)
+    np.testing.assert_array_equal(bias_alone, ours[:0].predict(rows[:1], pred_contribs=True))
+
+
+def test_interpret_separates_the_bias():
+    model = XGBRegressor(n_estimators=3, missing=1).fit(X, y)
+    values, bias = interpret.shap_values(model, X, iteration_range=(0, 2))
+    assert values.shape == X.shape
+    np.testing.assert_allclose(values.sum(1) + bias, model.predict(X, iteration_range=(0, 2)))
+    with pytest.raises(NotImplementedError, match="to_shap"):
+        interpret.shap_values(model, X, X_background=X)
+
+
+@pytest.mark.parametrize("bins", [None, 2])
+def test_the_histogram_of_split_values_is_xgboosts(booster, bins):
+    theirs = xgboost_3_4().Booster(model_file=booster.save_raw())
+    found, expected = (b.get_split_value_histogram("f0", bins=bins) for b in (booster, theirs))
+    pd.testing.assert_frame_equal(found, expected)
+    with pytest.raises(ValueError, match="no feature named 'area'"):
+        booster.get_split_value_histogram("area")
 
 
 def test_slices_add_up_to_the_whole(booster):
@@ -139,7 +171,10 @@ def test_a_failed_load_leaves_the_model(booster):
     [
         (lambda booster: Booster().predict(X), "holds no model"),
         (lambda booster: Booster({"max_depth": -1}), "max_depth"),
-        (lambda booster: booster.predict(X, pred_contribs=True, approx_contribs=True), "approx"),
+        (
+            lambda booster: booster.predict(X, pred_interactions=True, approx_contribs=True),
+            "approx",
+        ),
         (lambda booster: booster.predict(X, pred_contribs=True, pred_leaf=True), "Choose one"),
         (lambda booster: booster.inplace_predict(X, predict_type="leaf"), "predict_type"),
         (lambda booster: booster.set_param("objective", "reg:gamma"), "fitted for"),

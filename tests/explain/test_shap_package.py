@@ -54,6 +54,30 @@ def test_tree_explainer_with_background_data(missing, dtype):
     assert_allclose(explainer.shap_values(X).sum(axis=1), margins - margins.mean(), atol=1e-5)
 
 
+@pytest.mark.parametrize("tree_limit", [None, 2])
+def test_the_expected_value_of_one_output_is_a_number(tree_limit):
+    rng, schema = np.random.default_rng(0), floats(4)
+    specs, X = [random_spec(rng, schema, 3) for _ in range(5)], random_rows(rng, schema, 9)
+    explainer = shap.TreeExplainer(shap_model(build_model(specs, schema), tree_limit=tree_limit))
+    expected = explain(build_model(specs[:tree_limit], schema), X)[:, 0]
+    assert isinstance(explainer.expected_value, float)
+    assert explainer.expected_value == pytest.approx(expected[0, -1])
+    assert_allclose(explainer.shap_values(X), expected[:, :-1], atol=1e-8)
+
+
+@pytest.mark.parametrize("objective", ["reg:squarederror", "reg:logistic"])
+def test_tree_explainer_explains_the_loss(objective):
+    rng, schema = np.random.default_rng(0), floats(4)
+    model = build_model([random_spec(rng, schema, 3) for _ in range(5)], schema)
+    model = replace(model, params={"objective": objective})
+    X, y = rng.normal(size=(20, 4)), rng.integers(2, size=20).astype(float)
+    explainer = shap.TreeExplainer(shap_model(model), X, model_output="log_loss")
+    found = explainer.shap_values(X, y).sum(axis=1) + list(map(explainer.expected_value, y))
+    margins = naive_margins(model, X)[:, 0]
+    log_loss, squares = np.logaddexp(0, margins) - y * margins, (margins - y) ** 2
+    assert_allclose(found, log_loss if objective == "reg:logistic" else squares, atol=1e-5)
+
+
 def test_tree_explainer_keeps_float64_thresholds():
     model = build_model([(0, 1_700_000_030.5, True, LOW, HIGH)], floats(1))
     X = 1_700_000_000 + np.arange(60.0)[:, None]

@@ -120,6 +120,7 @@ def test_any_schema_and_attributes_round_trip(encoding, names, labels, attribute
     kinds = ("float", "int", "bool", "instant", "duration", "category")
     zones, blank = {3: "Asia/Tokyo"}, frozenset({1})
     schema = Schema(kinds, tuple(names), {5: len(labels)}, {5: tuple(labels)}, zones, blank)
+    schema = replace(schema, ordered=frozenset({5}), zoneless=frozenset({3}))
     model = replace(random_model(schema=schema, n_rounds=1), attributes=attributes)
     assert_same(decode(encode(model, encoding)), model)
     assert in_xgboost(model, encoding).num_boosted_rounds() == 1

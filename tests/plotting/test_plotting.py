@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from tests.explain.cases import build_model, floats
+from tests.random_models import random_model
 from tests.regression_cases import problem
 from xgb_numba import Booster, XGBRegressor
-from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree
+from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree, to_graphviz
 from xgb_numba.tables.schema import Schema
 
 plt = pytest.importorskip("matplotlib.pyplot")
@@ -208,3 +209,13 @@ def test_matplotlib_is_optional(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"xgb_numba\[plot\]"):
         plot_tree(stump())
+
+
+def test_graphviz_source_has_the_styles_and_keeps_names_as_text():
+    pytest.importorskip("graphviz")
+    model = random_model(schema=Schema(("float",), ('<b>"a"\\N &lt;',)), n_splits=1)
+    options = {"yes_color": "#0000FF", "leaf_node_params": {"shape": "box"}, "size": "4,4"}
+    source = to_graphviz(Booster(model_file=model), rankdir="LR", **options).source
+    assert r'label="<b>\"a\"\\N &amp;lt; < ' in source
+    assert (source.count("shape=box"), source.count("#0000FF"), source.count("->")) == (2, 1, 2)
+    assert 'graph [rankdir=LR size="4,4"]' in source

@@ -16,10 +16,11 @@ from xgb_numba.booster.inference import Inference, squeezed
 from xgb_numba.booster.margin_cache import MarginCache, Margins, rows_key
 from xgb_numba.explain import shap_model
 from xgb_numba.io.pickles import pickled_state, unpickled_model
-from xgb_numba.model.dump import dump_trees, read_fmap, trees_to_dataframe
+from xgb_numba.model.dump import dump_trees, trees_to_dataframe, with_fmap
 from xgb_numba.model.importance import feature_scores
 from xgb_numba.model.model import Model, without_best
 from xgb_numba.model.nodes import Forest, Tree
+from xgb_numba.model.split_histogram import split_histogram
 from xgb_numba.objectives import objective_of
 from xgb_numba.objectives.metrics import chosen_metrics
 from xgb_numba.objectives.scoring import score_rows
@@ -147,8 +148,8 @@ class Booster:
         strict_shape: bool = False,
     ) -> np.ndarray:
         """`data` is a `DMatrix` or any table. With no dropout, `training` predicts the same."""
-        if approx_contribs:
-            raise ValueError("approx_contribs is not supported: pred_contribs is exact, and quick.")
+        if approx_contribs and not pred_contribs:
+            raise ValueError("approx_contribs applies only to pred_contribs.")
         if pred_leaf + pred_contribs + pred_interactions > 1:
             raise ValueError("Choose one of pred_leaf, pred_contribs and pred_interactions.")
         rounds = self._rounds(iteration_range)
@@ -156,10 +157,12 @@ class Booster:
         if pred_leaf or pred_contribs or pred_interactions:
             inference = self._inference_of(rounds)
             table = inference.read(data, None, validate_features)
-            if not pred_leaf:
-                values = inference.contributions(
-                    table, base_margin, self._n_jobs, pred_interactions
-                )
+            if approx_contribs:
+                values = inference.approximate_contributions(table, base_margin, self._n_jobs)
+            elif pred_contribs:
+                values = inference.contributions(table, base_margin, self._n_jobs)
+            elif pred_interactions:
+                values = inference.interactions(table, base_margin, self._n_jobs)
             elif strict_shape:
                 values = inference.leaves_by_round(table, self._n_jobs)
             else:
@@ -227,16 +230,22 @@ class Booster:
     def _n_jobs(self) -> int | None:
         return checked("n_jobs", self.params.get("n_jobs"))
 
-    def to_shap(self, *, background: bool = False) -> dict[str, Any]:
+    def to_shap(self, *, background: bool = False, tree_limit: int | None = None) -> dict[str, Any]:
         """The model in the form that `shap.TreeExplainer` takes."""
-        return shap_model(self.inference().model, background=background)
+        return shap_model(self.inference().model, background=background, tree_limit=tree_limit)
 
     def get_score(self, fmap: Any = "", importance_type: str = "weight") -> dict[str, Any]:
-        model = self.inference().model
-        if fmap:
-            names = read_fmap(fmap, self.num_features())[: self.num_features()]
-            model = dataclasses.replace(model, schema=renamed(model.schema, names))
-        return feature_scores(model, importance_type)
+        return feature_scores(with_fmap(self.inference().model, fmap), importance_type)
+
+    def get_split_value_histogram(
+        self, feature: str, fmap: Any = "", bins: int | None = None, as_pandas: bool = True
+    ) -> Any:
+        histogram = split_histogram(with_fmap(self.model, fmap), feature, bins)
+        if not as_pandas:
+            return histogram
+        import pandas as pd
+
+        return pd.DataFrame(histogram, columns=["SplitValue", "Count"])
 
     def get_fscore(self, fmap: Any = "") -> dict[str, Any]:
         return self.get_score(fmap, "weight")

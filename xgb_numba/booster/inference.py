@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.explain import shap_interactions, shap_values
+from xgb_numba.explain import approximate_contributions, shap_interactions, shap_values
 from xgb_numba.jit.threads import ThreadPool, thread_count
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import objective_of
@@ -67,16 +67,29 @@ class Inference:
         shape = table.n_rows, forest.n_rounds, n_outputs, n_parallel
         return self.leaves(table, n_jobs).reshape(shape)
 
-    def contributions(
-        self, table: Table, base_margin: Any, n_jobs: int | None, interactions: bool = False
-    ) -> np.ndarray:
-        start = read_margins(base_margin, table.n_rows, self.model.n_outputs)
+    def contributions(self, table: Table, base_margin: Any, n_jobs: int | None) -> np.ndarray:
         with ThreadPool(thread_count(n_jobs)) as pool:
-            values = (shap_interactions if interactions else shap_values)(self.model, table, pool)
-        if start is not None:
-            bias = values[..., -1, -1] if interactions else values[..., -1]
-            bias += start - self.model.intercept
+            values = shap_values(self.model, table, pool)
+        self._move_bias(values[..., -1], base_margin)
         return values
+
+    def approximate_contributions(
+        self, table: Table, base_margin: Any, n_jobs: int | None
+    ) -> np.ndarray:
+        values = approximate_contributions(self.model, self.leaves(table, n_jobs))
+        self._move_bias(values[..., -1], base_margin)
+        return values
+
+    def interactions(self, table: Table, base_margin: Any, n_jobs: int | None) -> np.ndarray:
+        with ThreadPool(thread_count(n_jobs)) as pool:
+            values = shap_interactions(self.model, table, pool)
+        self._move_bias(values[..., -1, -1], base_margin)
+        return values
+
+    def _move_bias(self, bias: np.ndarray, base_margin: Any) -> None:
+        """A base margin takes the place of the intercept."""
+        if base_margin is not None:
+            bias += read_margins(base_margin, *bias.shape) - self.model.intercept
 
 
 def squeezed(values: np.ndarray) -> np.ndarray:

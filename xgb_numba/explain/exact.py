@@ -42,7 +42,7 @@ def _bias(model: Model) -> np.ndarray:
 
 def _explain(model: Model, table: Table, pool: ThreadPool, pairs: bool) -> np.ndarray:
     width = model.schema.n_features + 1
-    result = _new_result((table.n_rows, model.n_outputs) + (width,) * (2 if pairs else 1))
+    result = new_result((table.n_rows, model.n_outputs) + (width,) * (2 if pairs else 1))
     prepared = prepare(model.forest)
     if not (table.n_rows and prepared.work):
         return result
@@ -58,7 +58,7 @@ def _explain(model: Model, table: Table, pool: ThreadPool, pairs: bool) -> np.nd
     return result
 
 
-def _new_result(shape: tuple[int, ...]) -> np.ndarray:
+def new_result(shape: tuple[int, ...]) -> np.ndarray:
     # The system may grant any amount of zeros, and kill the process once they are written to.
     n_bytes = 8 * math.prod(shape)
     if n_bytes > MAX_RESULT_BYTES:

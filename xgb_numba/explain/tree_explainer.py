@@ -16,16 +16,38 @@ from xgb_numba.tables.schema import CONTENTS, NUMERIC_KINDS
 
 _MAX_NODES = 2**15 - 1  # with background data, shap numbers a tree's nodes in 16 bits
 _LEAST_SHARE = 1e-12  # shap divides by every node's weight
+# These are shap's names for the losses that `model_output="log_loss"` can explain.
+_LOSSES = {
+    "reg:squarederror": "squared_error",
+    "reg:logistic": "binary_crossentropy",
+    "binary:logistic": "binary_crossentropy",
+    "binary:logitraw": "binary_crossentropy",
+}
 _USE_EXPLAIN = "Use model.explain(X), which returns a shap.Explanation."
 
 
-def shap_model(model: Model, *, background: bool = False) -> dict[str, Any]:
+class _SingleOffset(np.ndarray):
+    """One output's intercept, which shap wants as an array and adds to its expected value.
+
+    That sum must stay a number, as it does with XGBoost's models, and as shap's plots need.
+    """
+
+    __array_ufunc__ = None  # type: ignore[assignment]
+
+    def __radd__(self, other: Any) -> Any:
+        return other + self.item()
+
+
+def shap_model(
+    model: Model, *, background: bool = False, tree_limit: int | None = None
+) -> dict[str, Any]:
     """Make a new one for each explainer, since shap writes to its arrays.
 
     An explainer with background data rounds cuts to the nearest float32, which sends a value that
     equals a threshold the wrong way. `background` gives cuts that this rounding leaves alone.
+    `tree_limit` keeps only that many trees.
     """
-    forest, schema, objective = model.forest, model.schema, model.params["objective"]
+    forest, schema, loss = model.forest, model.schema, _LOSSES.get(model.params["objective"])
     for feature in prepare(forest).features.tolist():
         if schema.kinds[feature] not in NUMERIC_KINDS:
             raise ValueError(
@@ -40,16 +62,19 @@ def shap_model(model: Model, *, background: bool = False) -> dict[str, Any]:
             f"background data shap.TreeExplainer compares in float32. {_USE_EXPLAIN}"
         )
     trees = [(forest.tree(index).nodes, forest.outputs[index]) for index in range(forest.n_trees)]
-    if not trees:  # shap needs one
+    if tree_limit is not None and tree_limit >= 0:  # To shap, a negative limit is none.
+        trees = trees[:tree_limit]
+    if not trees:  # shap needs at least one.
         trees = [(np.zeros(1, NODE), 0)]
         trees[0][0]["feature"] = LEAF
+    is_single = model.n_outputs == 1
     return {
         "trees": [_shap_tree(nodes, output, model, background) for nodes, output in trees],
-        "base_offset": model.intercept.copy(),
+        "base_offset": model.intercept.copy().view(_SingleOffset if is_single else np.ndarray),
         "input_dtype": np.float64,
         "internal_dtype": np.float64,
-        "tree_output": "log_odds" if objective == "reg:logistic" else "raw_value",
-        "objective": "squared_error" if objective == "reg:squarederror" else None,
+        "tree_output": "log_odds" if loss == "binary_crossentropy" else "raw_value",
+        "objective": loss,
     }
 
 

@@ -48,6 +48,8 @@ def write_header(model: Model, attributes: dict[str, str]) -> bytes:
         "labels": {int(index): labels for index, labels in schema.labels.items()},
         "time_zones": {int(index): zone for index, zone in schema.time_zones.items()},
         "blank": sorted(map(int, schema.blank)),
+        "ordered": sorted(map(int, schema.ordered)),
+        "zoneless": sorted(map(int, schema.zoneless)),
         "attributes": attributes,
     }
     return json.dumps(header).encode()
@@ -101,5 +103,7 @@ def _read_schema(header: dict[str, Any], n_features: int) -> Schema:
         n_categories=by_feature("n_categories", int),
         labels=labels,
         time_zones=by_feature("time_zones", str),
-        blank=frozenset(get_list(header, "blank", int)),
+        blank=frozenset(get_list(header, "blank", int, [])),
+        ordered=frozenset(get_list(header, "ordered", int, [])),
+        zoneless=frozenset(get_list(header, "zoneless", int, [])),
     )

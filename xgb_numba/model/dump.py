@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ def dump_trees(
     if dump_format not in _FORMATS:
         raise ValueError(f"dump_format must be 'text', 'json' or 'dot', not {dump_format!r}.")
     write_tree, escape, stat_label = _FORMATS[dump_format]
-    names = {feature: escape(name) for feature, name in _names(model, fmap).items()}
+    names = {feature: escape(name) for feature, name in _names(with_fmap(model, fmap)).items()}
     stats = _stats(model.forest, stat_label) if with_stats else None
     return [write_tree(nodes) for nodes in _describe(model.forest, names, stats)]
 
@@ -66,7 +66,7 @@ def trees_to_dataframe(model: Model, fmap: FeatureMap = "") -> Any:
     import pandas as pd
 
     forest, rows = model.forest, []
-    for tree, nodes in enumerate(_describe(forest, _names(model, fmap), None)):
+    for tree, nodes in enumerate(_describe(forest, _names(with_fmap(model, fmap)), None)):
         output, stats = forest.outputs[tree], forest.tree(tree).nodes[["gain", "cover"]].tolist()
         for id_, (node, (gain, cover)) in enumerate(zip(nodes, stats, strict=True)):
             if node.name is None:
@@ -80,7 +80,15 @@ def trees_to_dataframe(model: Model, fmap: FeatureMap = "") -> Any:
     return pd.DataFrame(rows, columns=list(_FRAME_TYPES), dtype=object).astype(_FRAME_TYPES)
 
 
-def read_fmap(path: FeatureMap, n_features: int) -> list[str]:
+def with_fmap(model: Model, fmap: FeatureMap) -> Model:
+    """The model under the names in a feature map, if one is given."""
+    if not fmap:
+        return model
+    names = tuple(_read_fmap(fmap, model.schema.n_features))
+    return replace(model, schema=replace(model.schema, names=names))
+
+
+def _read_fmap(path: FeatureMap, n_features: int) -> list[str]:
     names: list[str] = []
     for line in filter(str.strip, Path(path).expanduser().read_text("utf-8").split("\n")):
         words = line.split()
@@ -89,14 +97,13 @@ def read_fmap(path: FeatureMap, n_features: int) -> list[str]:
         names.append(words[1])
     if len(names) < n_features:
         raise ValueError(f"The feature map names {len(names)} of the {n_features} features.")
-    return names
+    return names[:n_features]
 
 
-def _names(model: Model, fmap: FeatureMap) -> dict[int, str]:
+def _names(model: Model) -> dict[int, str]:
     """The names of the features that splits use."""
-    name = read_fmap(fmap, model.schema.n_features).__getitem__ if fmap else model.schema.name
     used = np.unique(model.forest.nodes["feature"][model.forest.splits()])
-    return {feature: name(feature) for feature in used.tolist()}
+    return {feature: model.schema.name(feature) for feature in used.tolist()}
 
 
 def _describe(

@@ -135,6 +135,14 @@ class Forest:
         """Their positions in `nodes`."""
         return self.starts[self.tree_of(splits)] + self.nodes["left"][splits]
 
+    def splits_by_depth(self) -> list[np.ndarray]:
+        levels, level = [], self.starts[:-1]
+        while len(splits := level[self.nodes["feature"][level] != LEAF]):
+            levels.append(splits)
+            left = self.left_children(splits)
+            level = np.concatenate([left, left + 1])
+        return levels
+
     def first_words(self, splits: np.ndarray) -> np.ndarray:
         """Where in `sets` each of these categorical splits has its set."""
         return self.set_starts[self.tree_of(splits)] + self.nodes["set_start"][splits]

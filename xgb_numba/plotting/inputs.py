@@ -22,5 +22,5 @@ def booster_of(model: Any) -> Any:
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     if not (hasattr(booster, "get_score") and hasattr(booster, "model")):
         kind = f"{type(model).__module__}.{type(model).__qualname__}"
-        raise TypeError(f"Expected an XGBRegressor or a Booster of xgb_numba, not {kind}.")
+        raise TypeError(f"Expected an estimator or a Booster of xgb_numba, not {kind}.")
     return booster
