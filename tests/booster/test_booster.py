@@ -27,7 +27,7 @@ def booster():
     "kind", ["training", "output_margin", "pred_leaf", "pred_contribs", "pred_interactions"]
 )
 def test_each_kind_of_prediction_is_xgboosts(kind, labels, strict_shape):
-    params = {"objective": "reg:gamma", "max_depth": 2, "num_parallel_tree": 2, "nthread": 1}
+    params = {"objective": "reg:tweedie", "max_depth": 2, "num_parallel_tree": 2, "nthread": 1}
     results = []
     for library in (xgb_numba, xgboost_3_4()):
         trained = library.train(params, library.DMatrix(X, labels), 3)
