@@ -138,6 +138,7 @@ def test_a_frame_of_numbers_read_as_text(cells):
         (["1.234,5 €", "3,5"], "like 1.234,5", [1234.5, 3.5]),
         (["02/01/1970", "03/01/1970"], "day first", [86400, 2 * 86400]),
         (["01/02/1970", "01/03/1970"], "month first", [86400, 2 * 86400]),
+        (["1970-01-02", "1970-01-03", "?"], "dates", [86400, 2 * 86400, nan]),
         (["$2", "$1"], "categories", [1, 0]),
     ],
 )
@@ -148,6 +149,14 @@ def test_the_fixes_in_the_message_work(cells, reading, expected):
     [line] = [line for line in str(error.value).splitlines()[1:] if reading in line]
     fixed = eval(line.split(": ", 1)[1], {"pd": pd, "X": X})
     assert_array_equal(values(checked(fixed)), expected)
+
+
+def test_no_fix_drops_a_sign():
+    X = pd.DataFrame({"x": ["(5)", "1,000"]})
+    with pytest.raises(ValueError, match="looks like") as error:
+        checked(X)
+    with pytest.raises(ValueError, match="Unable to parse"):
+        eval(str(error.value).splitlines()[1].split(": ", 1)[1], {"pd": pd, "X": X})
 
 
 CATEGORIES = {

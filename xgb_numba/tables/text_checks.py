@@ -23,6 +23,7 @@ _QUANTITY = re.compile(r"\W*+\d[\d\W]*+")
 _RANGE_OR_CODE = re.compile(r"[\d.,]+ ?[-–] ?[\d.,]+|[(\[].+, .+[)\]]|(?:\d{1,3}\.){3}\d{1,3}")
 _PLACEHOLDER = re.compile(r"\W*(?:n/?a|nan|nat|null|none)?\W*", re.IGNORECASE)
 _DATE = re.compile(rf"\d+([-/.])\d+\1\d|\d:\d\d|{_MONTH}", re.IGNORECASE)
+_YEAR_FIRST = re.compile(r"^\s*\d{4}[-/.]")
 
 MOSTLY = 0.8
 MAX_LABELS_SAMPLED = 200
@@ -82,18 +83,19 @@ def _are_codes(labels: Sequence[str], distinct_share: float) -> bool:
 
 
 def _quantities_as_text(name: str, labels: Sequence[str], sample: Sequence[str]) -> ValueError:
-    column = f"X[{name!r}]"
-    if 2 * sum(_DATE.search(label) is not None for label in sample) > len(sample):
-        contents, odd_values = "dates", unparsed_labels(labels, parse_date)
-        fixes = [
-            f"day first: pd.to_datetime({column}, dayfirst=True, errors='coerce')",
-            f"month first or ISO 8601: pd.to_datetime({column}, errors='coerce')",
-        ]
+    are_dates = _most_match(_DATE, sample)
+    contents = "dates" if are_dates else "numbers"
+    unparsed = unparsed_labels(labels, parse_date if are_dates else parse_number)
+    formatted = list(filter(_is_quantity, unparsed))
+    strays = sorted(set(unparsed).difference(formatted))
+    # Only strays are a reason for a fix to turn what it cannot read into missing values.
+    column, coerce = f"X[{name!r}]", ", errors='coerce'" if strays or not formatted else ""
+    if are_dates:
+        fixes = _date_fixes(column, coerce, _most_match(_YEAR_FIRST, sample))
     else:
-        contents, odd_values = "numbers", unparsed_labels(labels, parse_number)
-        fixes = _number_fixes(column, [label for label in odd_values if _is_quantity(label)])
-    # Placeholders come first, since they are the hardest for the user to find.
-    odd_values.sort(key=_is_quantity)
+        fixes = _number_fixes(column, coerce, bool(formatted))
+    # Strays come first, since they are the hardest for the user to find.
+    odd_values = strays + formatted
     cause = f"it has values such as {listed(odd_values, 5)}" if odd_values else "it is text"
     fixes.append(f"categories: {column}.astype('category')")
     return ValueError(
@@ -102,12 +104,27 @@ def _quantities_as_text(name: str, labels: Sequence[str], sample: Sequence[str])
     )
 
 
-def _number_fixes(column: str, formatted_amounts: list[str]) -> list[str]:
-    if not formatted_amounts:
-        return [f"numbers, with other values missing: pd.to_numeric({column}, errors='coerce')"]
+def _most_match(pattern: re.Pattern[str], labels: Sequence[str]) -> bool:
+    n_matches = sum(pattern.search(label[:MAX_LABEL_LENGTH]) is not None for label in labels)
+    return 2 * n_matches > len(labels)
+
+
+def _date_fixes(column: str, coerce: str, is_year_first: bool) -> list[str]:
+    if is_year_first:
+        return [f"dates: pd.to_datetime({column}, format='ISO8601', errors='coerce')"]
     return [
-        f"numbers like 1,234.5: pd.to_numeric({column}.str.replace(r'[^\\d.-]', '', regex=True), "
-        "errors='coerce')",
-        f"numbers like 1.234,5: pd.to_numeric({column}.str.replace(r'[^\\d,-]', '', regex=True)"
-        ".str.replace(',', '.'), errors='coerce')",
+        f"day first: pd.to_datetime({column}, dayfirst=True{coerce})",
+        f"month first: pd.to_datetime({column}{coerce})",
+    ]
+
+
+def _number_fixes(column: str, coerce: str, are_formatted: bool) -> list[str]:
+    if not are_formatted:
+        return [f"numbers, with other values missing: pd.to_numeric({column}{coerce})"]
+    # Brackets and other signs stay, so that "(5)" and "−5" are never read as 5.
+    with_point = f"{column}.str.replace('[, $€£¥%]', '', regex=True)"
+    with_comma = f"{column}.str.replace('[. $€£¥%]', '', regex=True).str.replace(',', '.')"
+    return [
+        f"numbers like 1,234.5: pd.to_numeric({with_point}{coerce})",
+        f"numbers like 1.234,5: pd.to_numeric({with_comma}{coerce})",
     ]
