@@ -132,6 +132,39 @@ def array_frame(
     return Frame(values.shape, None, column, is_typed=False)
 
 
+def table_frame(table: Table) -> Frame:
+    """A table that has been read already, as a frame to read again."""
+    own = table.schema
+    return Frame(
+        (table.n_rows, own.n_features),
+        own.names,
+        lambda position, name: table_column(table, position),
+        holds_codes=own.names is None and not own.labels and not _has_parsed_text(table),
+    )
+
+
+def _has_parsed_text(table: Table) -> bool:
+    return isinstance(table, FrameTable) and any(part.text is not None for part in table.parts)
+
+
+def table_column(table: Table, feature: int) -> Column:
+    if isinstance(table, FrameTable):
+        return table.parts[feature]
+    schema = table.schema
+    kind, values = schema.kinds[feature], table.columns(np.array([feature]))[0]
+    if kind != "category":
+        return Column(kind, values, time_zone=schema.time_zones.get(feature))
+    codes = np.nan_to_num(values, nan=-1).astype(np.int32)
+    return Column(
+        kind,
+        codes,
+        schema.labels.get(feature),
+        is_declared=feature not in schema.text_rows,
+        is_plain_text=feature in schema.text_rows,
+        is_ordered=feature in schema.ordered,
+    )
+
+
 def _pandas_frame(X: Any) -> Frame:
     from xgb_numba.tables.from_pandas import first_cell, pandas_column
 

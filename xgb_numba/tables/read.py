@@ -9,7 +9,14 @@ from scipy.sparse import issparse
 from xgb_numba.tables.arrays import ArrayTable
 from xgb_numba.tables.columns import Column
 from xgb_numba.tables.extend import extended_schema
-from xgb_numba.tables.frames import Frame, FrameTable, array_frame, open_frame, series_frame
+from xgb_numba.tables.frames import (
+    Frame,
+    FrameTable,
+    array_frame,
+    open_frame,
+    series_frame,
+    table_frame,
+)
 from xgb_numba.tables.infer_schema import (
     declared_kinds,
     declared_names,
@@ -94,11 +101,11 @@ def read_extending(
     if isinstance(source, Frame):
         frame = source
     elif isinstance(source, Table):
-        frame = _table_frame(source)
+        frame = table_frame(_widened(source, earlier))
     else:
         check_width(source.shape[1], earlier)
         if _holds_numbers(source):
-            frame = _table_frame(_as_numbers(source, missing, absent_is_missing))
+            frame = table_frame(_as_numbers(source, missing, absent_is_missing))
         else:
             frame = _objects_frame(source, earlier)
     schema = extended_schema(frame, earlier, missing)
@@ -204,10 +211,18 @@ def _objects_frame(array: np.ndarray, schema: Schema) -> Frame:
     return frame
 
 
+def _widened(table: Table, schema: Schema) -> Table:
+    is_narrower = table.schema.n_features < schema.n_features
+    if isinstance(table, SparseTable) and table.may_be_wider and is_narrower:
+        return table.widened(schema.n_features)
+    return table
+
+
 def _table_like(
     table: Table, schema: Schema, missing: Any, absent_is_missing: bool, by_name: bool
 ) -> Table:
     """A table under another schema. `missing` applies unless the table has a marker of its own."""
+    table = _widened(table, schema)
     own = table.schema
     if is_marker(table.missing):
         missing = np.nan
@@ -227,32 +242,7 @@ def _table_like(
         marker = missing if is_marker(missing) else table.missing
         matched = _matrix_like(array if in_order else array[:, positions], schema, marker, False)
     else:
-        matched = _frame_like(_table_frame(table), positions, schema, missing)
+        matched = _frame_like(table_frame(table), positions, schema, missing)
     if is_marker(table.missing):
         matched.missing = table.missing
     return matched
-
-
-def _table_frame(table: Table) -> Frame:
-    own = table.schema
-    return Frame(
-        (table.n_rows, own.n_features),
-        own.names,
-        lambda position, name: _table_column(table, position),
-        holds_codes=own.names is None and not own.labels and not _has_parsed_text(table),
-    )
-
-
-def _has_parsed_text(table: Table) -> bool:
-    return isinstance(table, FrameTable) and any(part.text is not None for part in table.parts)
-
-
-def _table_column(table: Table, feature: int) -> Column:
-    if isinstance(table, FrameTable):
-        return table.parts[feature]
-    schema = table.schema
-    kind, values = schema.kinds[feature], table.columns(np.array([feature]))[0]
-    if kind != "category":
-        return Column(kind, values, time_zone=schema.time_zones.get(feature))
-    codes = np.nan_to_num(values, nan=-1).astype(np.int32)
-    return Column(kind, codes, schema.labels.get(feature), is_declared=True)

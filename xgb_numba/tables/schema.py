@@ -1,7 +1,7 @@
 """What a fitted model remembers of its training table's columns."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -118,6 +118,21 @@ CONTENTS: dict[Kind, str] = {
     "category": "category codes",
 }
 DATES_WITH_ZONE = "dates with a time zone"
+
+
+_TYPE_NAMES = {"int": "int", "bool": "i", "category": "c"}
+
+
+def type_names(schema: Schema) -> list[str]:
+    """The columns' types as XGBoost names them."""
+    return [_TYPE_NAMES.get(kind, "float") for kind in schema.kinds]
+
+
+def renamed(schema: Schema, names: Any) -> Schema:
+    names = None if names is None else tuple(map(str, names))
+    if names is not None and not len(names) == len(set(names)) == schema.n_features:
+        raise ValueError(f"feature_names must be {schema.n_features} different names.")
+    return replace(schema, names=names)
 
 
 def label_types(labels: Iterable[Any]) -> frozenset[str]:

@@ -1,5 +1,6 @@
 """A SciPy sparse matrix as a table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,13 @@ from scipy import sparse
 
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
-from xgb_numba.tables.values import float_dtype, is_code, mark_missing, missing_marker
+from xgb_numba.tables.values import KINDS, float_dtype, is_code, mark_missing, missing_marker
 
 
 class SparseTable(Table):
     is_sparse = True
+    # A LIBSVM file does not state its width, so it may lack a model's last columns.
+    may_be_wider = False
 
     def __init__(self, matrix: Any, schema: Schema, fill: float, missing: Any) -> None:
         """`matrix` is a canonical `csr_array` or `csc_array` of clean values."""
@@ -34,7 +37,17 @@ class SparseTable(Table):
         return self._dense(self.entries(), np.asarray(features, np.intp))
 
     def take(self, rows: np.ndarray) -> "SparseTable":
-        return SparseTable(self.sparse_rows()[rows], self.schema, self.fill, self.missing)
+        part = SparseTable(self.sparse_rows()[rows], self.schema, self.fill, self.missing)
+        part.may_be_wider = self.may_be_wider
+        return part
+
+    def widened(self, n_features: int) -> "SparseTable":
+        """The table with more columns at its end, which have no entries."""
+        rows, n_added = self.sparse_rows(), n_features - self.schema.n_features
+        matrix = sparse.csr_array((rows.data, rows.indices, rows.indptr), (self.n_rows, n_features))
+        kinds = self.schema.kinds + (KINDS["f"],) * n_added
+        schema = replace(self.schema, kinds=kinds, names=None)
+        return SparseTable(matrix, schema, self.fill, self.missing)
 
     def entries(self) -> Any:
         return self._form("csc")

@@ -1,7 +1,8 @@
 """The user's table as numbers: the one view of it that training and prediction have."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,6 +39,12 @@ class Table(ABC):
     @abstractmethod
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at these positions, under the same schema."""
+
+    def under(self, schema: Schema) -> Self:
+        """The same values under another schema, which must allow them all."""
+        table = copy.copy(self)
+        table.schema = schema
+        return table
 
     def entries(self) -> Any:
         """Of a sparse table: a canonical `csc_array`."""

@@ -1,4 +1,4 @@
-"""The values that come one to a row: labels, weights and base margins."""
+"""The values that come one to a row: labels and their bounds, weights and base margins."""
 
 from typing import Any
 
@@ -34,11 +34,38 @@ def read_weights(w: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray
     """Contiguous float64 of shape (rows,). It may share memory with `w`."""
     if w is None:
         return None
-    weights = _by_row(_floats(w, name), n_rows, name)
-    if weights.shape[1] != 1:
-        raise ValueError(f"{name} must have one value a row, but it has shape {weights.shape}.")
+    weights = _one_column(w, n_rows, name)
     _check_range(weights, 0.0, name)
     return weights.reshape(n_rows)
+
+
+def read_bound(bound: Any, n_rows: int, name: str) -> np.ndarray:
+    """One end of each label's range, as float64 of shape (rows,). It may be infinite."""
+    values = _one_column(bound, n_rows, name)
+    _check_range(np.where(np.isinf(values), 0.0, values), -MAX_MAGNITUDE, name)
+    return values.reshape(n_rows)
+
+
+def read_bounds(lower: Any, upper: Any, n_rows: int) -> np.ndarray:
+    """The range in which each label lies, as float64 of shape (rows, 2)."""
+    if lower is None or upper is None:
+        raise ValueError("label_lower_bound and label_upper_bound must be given together.")
+    lower = read_bound(lower, n_rows, "label_lower_bound")
+    upper = read_bound(upper, n_rows, "label_upper_bound")
+    if (is_reversed := lower > upper).any():
+        row = is_reversed.argmax()
+        raise ValueError(
+            f"label_lower_bound is above label_upper_bound in row {row}: {lower[row]:g} against "
+            f"{upper[row]:g}."
+        )
+    return np.column_stack([lower, upper])
+
+
+def _one_column(source: Any, n_rows: int, name: str) -> np.ndarray:
+    values = _by_row(_floats(source, name), n_rows, name)
+    if values.shape[1] != 1:
+        raise ValueError(f"{name} must have one value a row, but it has shape {values.shape}.")
+    return values
 
 
 def read_margins(m: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:

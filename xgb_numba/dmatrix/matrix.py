@@ -1,0 +1,392 @@
+"""`DMatrix` and `QuantileDMatrix`."""
+
+import copy
+import operator
+import os
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from xgb_numba.binning.layout import MAX_BIN, Layout
+from xgb_numba.dmatrix.contents import bin_boundaries, count_present, layout_of, present_values
+from xgb_numba.dmatrix.files import FileContents, read_file, write_binary
+from xgb_numba.tables.categories import Categories
+from xgb_numba.tables.queries import query_sizes, read_queries, read_query_weights
+from xgb_numba.tables.read import read_extending, read_training
+from xgb_numba.tables.retype import retyped
+from xgb_numba.tables.schema import renamed, type_names
+from xgb_numba.tables.table import Table
+from xgb_numba.tables.targets import read_bound, read_labels, read_margins, read_weights
+from xgb_numba.tables.values import is_marker
+
+DEFAULT_MAX_BIN = 256
+
+# XGBoost's name for each field that has a value for every row, and the attribute that holds it.
+_ROW_FIELDS = {
+    "label": "labels",
+    "weight": "weights",
+    "base_margin": "base_margin",
+    "label_lower_bound": "lower_bounds",
+    "label_upper_bound": "upper_bounds",
+    "qid": "queries",
+}
+_FIELDS = _ROW_FIELDS | {"feature_weights": "feature_weights"}
+
+
+class DMatrix:
+    """A table for `train` and `cv`: features, with their labels, weights and other fields.
+
+    It holds a copy of the data, and keeps its bins from one training to the next.
+
+    Parameters
+    ----------
+    data : table or path
+        An array, data frame, sparse matrix or list of rows. A path names a file that
+        `save_binary` wrote or, if it ends in ``?format=libsvm``, a LIBSVM file.
+    label : array-like of shape (rows,) or (rows, targets), optional
+        What to predict.
+    weight : array-like of shape (rows,) or (queries,), optional
+        How much each row counts or, for ranking, each query.
+    base_margin : array-like of shape (rows,) or (rows, outputs), optional
+        The margin from which each row starts, in place of the intercept.
+    missing : float, optional
+        A number that means "missing", beside NaN. Without one, a model's own applies.
+    silent, nthread : optional
+        Making a `DMatrix` prints nothing and uses one thread, whatever these allow.
+    feature_names : sequence of str, optional
+        Names for the columns, in place of a frame's own.
+    feature_types : sequence of str, or the result of `get_categories`, optional
+        For each column, "c" if it is categorical, or "q", "float", "int" or "i" if it is numeric.
+    group : array-like of shape (queries,), optional
+        For ranking, the number of rows in each query, whose rows lie together.
+    qid : array-like of shape (rows,), optional
+        For ranking, each row's query. The rows may be in any order.
+    label_lower_bound, label_upper_bound : array-like of shape (rows,), optional
+        For survival, the range in which each row's time lies. It may be unbounded.
+    feature_weights : array-like of shape (features,), optional
+        How likely each column is to be drawn when columns are sampled.
+    enable_categorical : bool, default=True
+        If False, a column of text or categories is an error.
+    data_split_mode : int, default=0
+        It must be 0, which means that each row is whole.
+
+    Examples
+    --------
+    >>> data = DMatrix([[1.5, "Oslo"], [None, "Rome"]], label=[10, 20])
+    >>> data.feature_types, data.num_nonmissing()
+    (['float', 'c'], 3)
+    """
+
+    max_bin: int | None = None
+    labels: np.ndarray | None = None  # (rows, targets)
+    weights: np.ndarray | None = None  # (rows,), even if they were given for each query
+    base_margin: np.ndarray | None = None  # (rows, outputs)
+    lower_bounds: np.ndarray | None = None  # (rows,)
+    upper_bounds: np.ndarray | None = None  # (rows,)
+    queries: np.ndarray | None = None  # (rows,): a whole number that names each row's query
+    feature_weights: np.ndarray | None = None  # (features,)
+    _declared_types: list[str] | None = None
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Any = None,
+        feature_types: Any = None,
+        nthread: int | None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
+        enable_categorical: bool = True,
+        data_split_mode: int = 0,
+    ) -> None:
+        if data_split_mode != 0:
+            raise ValueError("data_split_mode must be 0: a table cannot be split by columns.")
+        self.missing = np.nan if missing is None else missing
+        self.cache: dict[Any, Any] = {}
+        if isinstance(data, str | os.PathLike):
+            self._load(data)
+            self.set_info(feature_names=feature_names, feature_types=feature_types)
+        else:
+            table = self._read(data, feature_names, feature_types, enable_categorical)
+            self.table = table.take(np.arange(table.n_rows))
+        self.set_info(
+            label=label,
+            weight=weight,
+            base_margin=base_margin,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+        )
+
+    def _load(self, location: str | os.PathLike[str]) -> None:
+        self.table, fields = read_file(location, self.missing)
+        if is_marker(self.missing) and self.missing != self.table.missing:
+            raise ValueError("A binary file keeps the `missing` with which it was saved.")
+        self.missing = self.table.missing
+        self.set_info(**fields)
+
+    def _read(self, data: Any, names: Any, types: Any, enable_categorical: bool) -> Table:
+        if isinstance(types, Categories):
+            table = read_extending(data, types.schema, missing=self.missing)
+            return table if names is None else table.under(renamed(table.schema, names))
+        self._declared_types = _as_list(types)
+        return read_training(
+            data,
+            missing=self.missing,
+            feature_types=types,
+            feature_names=names,
+            enable_categorical=enable_categorical,
+            allow_empty=True,
+        )
+
+    def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
+        """Writes a file that `DMatrix(fname)` reads. The format is not XGBoost's."""
+        fields = {field: getattr(self, attribute) for field, attribute in _FIELDS.items()}
+        given = {field: values for field, values in fields.items() if values is not None}
+        write_binary(fname, FileContents(self.table, given))
+
+    def set_info(
+        self,
+        *,
+        label: Any = None,
+        weight: Any = None,
+        base_margin: Any = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_names: Any = None,
+        feature_types: Any = None,
+        feature_weights: Any = None,
+    ) -> None:
+        """Sets each field that is not None. They are as the constructor takes them."""
+        n_rows = self.num_row()
+        # Queries come first, since there may be a weight for each.
+        if group is not None or qid is not None:
+            self.queries = read_queries(qid, group, n_rows)
+        if label is not None:
+            self.set_label(label)
+        if weight is not None:
+            self.set_weight(weight)
+        if base_margin is not None:
+            self.set_base_margin(base_margin)
+        if label_lower_bound is not None:
+            self.lower_bounds = read_bound(label_lower_bound, n_rows, "label_lower_bound").copy()
+        if label_upper_bound is not None:
+            self.upper_bounds = read_bound(label_upper_bound, n_rows, "label_upper_bound").copy()
+        if feature_names is not None:
+            self.feature_names = feature_names
+        if feature_types is not None:
+            self.feature_types = feature_types
+        if feature_weights is not None:
+            self._set_feature_weights(np.array(feature_weights, np.float64))
+
+    def set_label(self, label: Any) -> None:
+        """Sets what to predict."""
+        self.labels = read_labels(label, self.num_row()).copy()
+
+    def set_weight(self, weight: Any) -> None:
+        """Sets a weight for each row or, if there are queries, for each of those."""
+        if self.queries is None:
+            weights = read_weights(weight, self.num_row(), "weight")
+        else:
+            weights = read_query_weights(weight, self.queries, "weight")
+        self.weights = copy.copy(weights)
+        self.cache = {}  # The bins depend on the weights.
+
+    def set_base_margin(self, margin: Any) -> None:
+        """Sets each row's starting margin. Several outputs may come flat, row after row."""
+        n_outputs = max(np.size(margin) // max(self.num_row(), 1), 1)
+        self.base_margin = copy.copy(read_margins(margin, self.num_row(), n_outputs))
+
+    def set_group(self, group: Any) -> None:
+        """Sets the number of rows in each query, for ranking."""
+        self.set_info(group=group)
+
+    def _set_feature_weights(self, weights: np.ndarray) -> None:
+        if not (weights >= 0).all():
+            raise ValueError("feature_weights must not be negative or NaN.")
+        self.feature_weights = weights if weights.size else None
+
+    def set_float_info(self, field: str, data: Any) -> None:
+        """Sets a field by its name in `set_info`."""
+        if field != "group":
+            _check_field(field)
+        self.set_info(**{field: data})
+
+    set_uint_info = set_float_info_npy2d = set_float_info
+
+    def get_label(self) -> np.ndarray:
+        """A copy of the labels, which is empty if there are none."""
+        return _copy_for_user(self.labels)
+
+    def get_weight(self) -> np.ndarray:
+        """A copy of each row's weight, which is empty if there are none."""
+        return _copy_for_user(self.weights)
+
+    def get_base_margin(self) -> np.ndarray:
+        """A copy of the base margins, which is empty if there are none."""
+        return _copy_for_user(self.base_margin)
+
+    def get_group(self) -> np.ndarray:
+        """The number of rows in each query, in the order in which the queries first appear."""
+        return np.empty(0, np.int64) if self.queries is None else query_sizes(self.queries)
+
+    def get_float_info(self, field: str) -> np.ndarray:
+        """A copy of a field, by its name in `set_info`."""
+        _check_field(field)
+        return _copy_for_user(getattr(self, _FIELDS[field]))
+
+    def get_uint_info(self, field: str) -> np.ndarray:
+        """With "group_ptr", the row at which each query starts, and then the number of rows."""
+        if field != "group_ptr":
+            raise ValueError(f"get_uint_info has only the field 'group_ptr', and not {field!r}.")
+        if self.queries is None:
+            return np.empty(0, np.int64)
+        starts = np.flatnonzero(self.queries[1:] != self.queries[:-1]) + 1
+        if len(starts) >= len(self.get_group()):
+            raise ValueError("group_ptr needs each query's rows to lie together. Sort them by qid.")
+        return np.concatenate([[0], starts, [self.num_row()]])
+
+    def num_row(self) -> int:
+        """The number of rows."""
+        return self.table.n_rows
+
+    def num_col(self) -> int:
+        """The number of features."""
+        return self.table.schema.n_features
+
+    def num_nonmissing(self) -> int:
+        """The number of values that are not missing. Of sparse data, only stored ones count."""
+        return count_present(self.table)
+
+    def get_data(self) -> sparse.csr_matrix:
+        """The features as numbers: categories are codes, and dates are seconds since 1970.
+
+        Missing values of dense data are left out of the matrix, and its zeros are stored.
+        """
+        return present_values(self.table)
+
+    def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        """The labels of the categorical columns. They can always be exported to Arrow."""
+        return Categories(self.table.schema)
+
+    def get_quantile_cut(self) -> tuple[np.ndarray, np.ndarray]:
+        """The boundaries of the bins that the latest training used, or that one would use.
+
+        Feature `i` has ``values[starts[i]:starts[i + 1]]`` of the result ``(starts, values)``.
+        They run from -inf to inf. A categorical feature has its codes instead.
+        """
+        layout = next((own for own in self.cache.values() if isinstance(own, Layout)), None)
+        if layout is None:
+            if not self.num_row() or (self.weights is not None and not self.weights.any()):
+                raise ValueError("A DMatrix has bins only if it has a row with a weight above 0.")
+            layout = layout_of(self.table, self.weights, self.max_bin or DEFAULT_MAX_BIN)
+        return bin_boundaries(layout, self.table.schema)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The columns' names, or None if they have none."""
+        names = self.table.schema.names
+        return None if names is None else list(names)
+
+    @feature_names.setter
+    def feature_names(self, names: Any) -> None:
+        self.table = self.table.under(renamed(self.table.schema, names))
+
+    @property
+    def feature_types(self) -> list[str]:
+        """Each column's type: "c" if it is categorical, or else "float", "int", "i" or "q"."""
+        return list(self._declared_types or type_names(self.table.schema))
+
+    @feature_types.setter
+    def feature_types(self, types: Any) -> None:
+        if isinstance(types, Categories):
+            self.table = read_extending(self.table, types.schema)
+        else:
+            self.table = retyped(self.table, types)
+        self._declared_types, self.cache = _as_list(types), {}
+
+    def slice(self, rindex: Any, allow_groups: bool = False) -> Self:
+        """A new `DMatrix` of the rows at these positions. Each row keeps its query."""
+        # NumPy would take an empty list for floats, which cannot index.
+        rows = np.arange(self.num_row())[np.asarray(rindex, None if len(rindex) else np.int64)]
+        part = copy.copy(self)
+        part.table, part.cache = self.table.take(rows), {}
+        for attribute in _ROW_FIELDS.values():
+            if (values := getattr(self, attribute)) is not None:
+                setattr(part, attribute, values[rows])
+        return part
+
+
+class QuantileDMatrix(DMatrix):
+    """A `DMatrix` that fixes `max_bin`.
+
+    Parameters
+    ----------
+    data, label, **options
+        As for `DMatrix`.
+    max_bin : int, optional
+        The most bins that a feature may have. Training must then use the same number.
+    ref : DMatrix, optional
+        The training table, if this one is for evaluation. It lends its `max_bin`. An evaluation
+        set is scored on its own values and not on bins, so the scores do not depend on `ref`.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        *,
+        max_bin: int | None = None,
+        ref: DMatrix | None = None,
+        **options: Any,
+    ) -> None:
+        if max_bin is not None and not 2 <= operator.index(max_bin) <= MAX_BIN:
+            raise ValueError(f"max_bin must be from 2 to {MAX_BIN:,}, but it is {max_bin}.")
+        super().__init__(data, label, **options)
+        self.max_bin = ref.max_bin if max_bin is None and ref is not None else max_bin
+        self._ref = ref
+
+    def get_quantile_cut(self) -> tuple[np.ndarray, np.ndarray]:
+        """The boundaries of the bins, as for `DMatrix`. With a `ref`, they are that table's."""
+        return super().get_quantile_cut() if self._ref is None else self._ref.get_quantile_cut()
+
+
+def labelled(data: Any) -> DMatrix:
+    """Refuses what cannot be trained or scored on."""
+    if not isinstance(data, DMatrix):
+        raise TypeError(f"Training and evaluation need a DMatrix, not {type(data).__name__}.")
+    has_bounds = data.lower_bounds is not None and data.upper_bounds is not None
+    if (data.labels is None and not has_bounds) or not data.num_row():
+        raise ValueError("Training and evaluation each need a DMatrix with rows and a label.")
+    return data
+
+
+def _as_list(feature_types: Any) -> list[str] | None:
+    """The types, if they were given column by column."""
+    is_listed = isinstance(feature_types, list | tuple | np.ndarray)
+    return list(map(str, feature_types)) if is_listed else None
+
+
+def _check_field(field: str) -> None:
+    if field not in _FIELDS:
+        raise ValueError(f"A DMatrix has no field {field!r}, only {', '.join(_FIELDS)}.")
+
+
+def _copy_for_user(values: np.ndarray | None) -> np.ndarray:
+    """A copy, which is flat if it has one column."""
+    if values is None:
+        return np.empty(0)
+    return values.flatten() if values.size == len(values) else values.copy()
