@@ -178,7 +178,7 @@ def test_a_failed_load_leaves_the_model(booster):
         (lambda booster: booster.predict(X, pred_contribs=True, pred_leaf=True), "Choose one"),
         (lambda booster: booster.inplace_predict(X, predict_type="leaf"), "predict_type"),
         (lambda booster: booster.set_param("objective", "reg:gamma"), "fitted for"),
-        (lambda booster: booster.update(DMatrix(X, y), 0), "Use train"),
+        (lambda booster: booster.update(DMatrix(X), 0), "label"),
         (lambda booster: booster.eval(DMatrix(X)), "label"),
         (lambda booster: booster.eval(DMatrix(X, np.c_[y, y])), "label for each output"),
         (lambda booster: booster.save_raw("deprecated"), "raw_format"),

@@ -17,7 +17,6 @@ from tests.io.test_model_files import (
     in_xgboost,
     predictions,
 )
-from tests.predict.naive_predict import naive_margins
 from tests.random_models import random_model, random_rows
 from xgb_numba import XGBRegressor
 from xgb_numba.io import decode, encode
@@ -44,13 +43,6 @@ def test_a_large_intercept_does_not_drown_a_small_one():
     model = replace(random_model(schema=NUMERIC, n_outputs=2), intercept=np.array([1e9, 0.01]))
     X = random_rows(NUMERIC)
     assert_close(in_xgboost(model, "ubj").inplace_predict(X), predictions(model, X))
-
-
-def test_a_base_margin_replaces_the_whole_intercept_of_a_model_fitted_with_one():
-    model = replace(random_model(schema=NUMERIC, n_outputs=2), fitted_with_base_margin=True)
-    X = random_rows(NUMERIC)
-    found = in_xgboost(model, "ubj").inplace_predict(X, base_margin=np.zeros((len(X), 2)))
-    assert_close(found, naive_margins(model, X) - model.intercept)
 
 
 @pytest.mark.parametrize("objective", ["reg:squarederror", "count:poisson", "reg:logistic"])

@@ -36,7 +36,7 @@ def assert_same(found, model):
     assert found.intercept.tobytes() == model.intercept.tobytes()
     assert found.attributes == model.attributes
     # Unlike ==, repr tells 1 from 1.0 and True, and finds NaN equal to itself.
-    flags = "fitted_on_sparse", "fitted_with_missing", "fitted_with_base_margin"
+    flags = "fitted_on_sparse", "fitted_with_missing"
     for name in ("schema", "params", "missing", "absent_is_missing", "classes", *flags):
         assert repr(getattr(found, name)) == repr(getattr(model, name))
 
@@ -86,7 +86,7 @@ def test_row_20_missing_and_parameters_are_restored(encoding):
         "enable_categorical": True,
     }
     model = replace(random_model(params=params), missing=-999.0, absent_is_missing=True)
-    model = replace(model, fitted_with_missing=True, fitted_with_base_margin=True)
+    model = replace(model, fitted_with_missing=True)
     unsaved = {"n_jobs": 4, "callbacks": [print], "random_state": np.random.default_rng(0)}
     assert_same(decode(encode(replace(model, params=model.params | unsaved), encoding)), model)
 

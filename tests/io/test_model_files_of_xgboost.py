@@ -18,6 +18,7 @@ from tests.io.test_model_files import (
     predictions,
 )
 from tests.predict.naive_predict import naive_leaves, naive_margins
+from xgb_numba import Booster
 from xgb_numba.io import decode, encode
 from xgb_numba.model.thresholds import flip_points
 from xgb_numba.tables.schema import MAX_CATEGORIES
@@ -156,9 +157,35 @@ def test_missing_comes_from_an_old_estimators_attribute():
     booster = trained()
     booster.set_attr(scikit_learn='{"missing": -999, "_estimator_type": "regressor"}')
     assert decode(booster.save_raw()).missing == -999
-    booster.set_attr(scikit_learn='{"_estimator_type": "classifier"}')
-    with pytest.raises(ValueError, match="classifier"):
-        decode(booster.save_raw())
+
+
+def test_class_labels_come_from_an_old_estimators_attribute():
+    booster = trained(Y > 1, objective="binary:logistic")
+    booster.set_attr(scikit_learn='{"classes_": ["no", "yes"], "_estimator_type": "classifier"}')
+    assert decode(booster.save_raw()).classes.tolist() == ["no", "yes"]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"objective": "binary:logistic", "scale_pos_weight": 2},
+        {"objective": "binary:logitraw"},
+        {"objective": "binary:hinge"},
+        {"objective": "multi:softprob", "num_class": 3, "num_parallel_tree": 2},
+        {"objective": "multi:softmax", "num_class": 3},
+    ],
+    ids=lambda params: params["objective"],
+)
+@pytest.mark.parametrize("kind", ["training", "output_margin", "pred_contribs", "strict_shape"])
+def test_classifiers_predict_the_same_there_and_back(params, kind):
+    booster = trained(np.digitize(Y, [1, 2][: params.get("num_class", 2) - 1]), **params)
+    ours = Booster(model_file=booster)
+    assert {name: ours.params[name] for name in params} == params
+    found = ours.predict(X, **{kind: True})
+    for theirs in (booster, xgboost.Booster(model_file=ours.save_raw())):
+        expected = theirs.predict(xgboost.DMatrix(X), **{kind: True})
+        assert found.shape == expected.shape
+        np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @both_encodings
@@ -199,8 +226,6 @@ def test_a_snapshot_loads():
 @pytest.mark.parametrize(
     ("params", "name"),
     [
-        ({"objective": "binary:logistic"}, "binary:logistic"),
-        ({"objective": "multi:softprob", "num_class": 2}, "multi:softprob"),
         ({"objective": "rank:pairwise"}, "rank:pairwise"),
         ({"booster": "gblinear"}, "gblinear"),
     ],

@@ -55,7 +55,7 @@ def test_treelite_predicts_the_same(name, tmp_path):
     theirs = treelite.gtil.predict(treelite.frontend.load_xgboost_model(path), X, nthread=1)
     # treelite neither sorts quantiles nor stops at the best round.
     ours = model.predict(X, iteration_range=(0, model.get_booster().num_boosted_rounds()))
-    np.testing.assert_allclose(np.sort(theirs).reshape(ours.shape), ours, atol=1e-5)
+    np.testing.assert_allclose(np.sort(theirs.reshape(len(X), -1)).squeeze(), ours, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name != "custom"])

@@ -1,138 +1,157 @@
-"""A fitted model, with the methods of XGBoost's `Booster`."""
+"""A fitted model, with the methods of XGBoost's `Booster`. Other modules do their work."""
 
 import dataclasses
-import json
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NoReturn, Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from xgb_numba import io
 from xgb_numba.atomic_write import write_atomically
+from xgb_numba.booster.evaluation import evaluation_text
+from xgb_numba.booster.growing_model import GrowingModel, Round
 from xgb_numba.booster.inference import Inference, squeezed
-from xgb_numba.booster.margin_cache import MarginCache, Margins, rows_key
+from xgb_numba.booster.updater import Gradients, Updater, untrained_model
 from xgb_numba.explain import shap_model
+from xgb_numba.export.to_xgboost import xgboost_booster
+from xgb_numba.io.config import read_config, write_config
 from xgb_numba.io.pickles import pickled_state, unpickled_model
-from xgb_numba.model.dump import dump_trees, trees_to_dataframe, with_fmap
+from xgb_numba.model.dump import FeatureMap, dump_trees, trees_to_dataframe, with_fmap
 from xgb_numba.model.importance import feature_scores
 from xgb_numba.model.model import Model, without_best
-from xgb_numba.model.nodes import Forest, Tree
 from xgb_numba.model.split_histogram import split_histogram
 from xgb_numba.objectives import objective_of
-from xgb_numba.objectives.metrics import chosen_metrics
-from xgb_numba.objectives.scoring import score_rows
-from xgb_numba.objectives.targets import Targets
-from xgb_numba.parameters import canonical, checked, resolve
-from xgb_numba.tables.dmatrix import DMatrix, labelled, renamed, type_names
-from xgb_numba.tables.targets import read_margins
+from xgb_numba.parameters import canonical, checked
+from xgb_numba.tables.dmatrix import DMatrix, renamed, type_names
 
 Rounds = tuple[int, int] | None
 
 
-def _with_params(model: Model, changes: Mapping[str, Any]) -> Model:
-    params = {**model.params, **changes}
+def _checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    params = canonical(params)
+    for name, value in params.items():
+        checked(name, value)
+    return params
+
+
+def _require_same_margins(model: Model, params: Mapping[str, Any]) -> None:
     before, after = (objective_of(each["objective"]).link for each in (model.params, params))
     if before.meaning != after.meaning:
         raise ValueError(f"The model's trees were fitted for {model.params['objective']}.")
-    return dataclasses.replace(model, params=params)
 
 
 class Booster:
-    """After early stopping, predictions, importances and SHAP values use the best rounds."""
+    """A model of boosted trees, as `train` and an estimator's `get_booster` return it.
+
+    After early stopping, predictions, importances and SHAP values use the rounds up to the best.
+    ``booster[a:b]`` is a booster of those rounds alone.
+
+    Parameters
+    ----------
+    params : dict or list of pairs, optional
+        Parameters for later training, and ``n_jobs`` for prediction.
+    cache : list of DMatrix, optional
+        For a booster that `update` or `boost` will train. The first gives it its columns.
+    model_file : path, bytes or Booster, optional
+        A model to load. See `load_model`.
+
+    Examples
+    --------
+    >>> from xgb_numba import Booster, DMatrix
+    >>> data = DMatrix([[0], [1], [2], [3]], [0, 0, 4, 4])
+    >>> booster = Booster({"learning_rate": 1, "reg_lambda": 0}, [data])
+    >>> booster.update(data, 0)
+    >>> booster.predict([[0], [3]]).tolist()
+    [0.0, 4.0]
+    """
 
     def __init__(self, params: Any = None, cache: Any = None, model_file: Any = None) -> None:
-        """`model_file` is a path, a file's bytes or another booster. No `cache` is needed."""
-        self._model: Model | None = None
-        self._new_rounds: list[Sequence[tuple[int, Tree]]] = []
-        self._inference: tuple[range, Inference] | None = None
-        self._margin_cache = MarginCache()
-        self._early_params: dict[str, Any] = {}
-        self.is_training = False
+        self._held: GrowingModel | None = None
+        self._early_params: dict[str, Any] = {}  # These were set before there was a model.
+        self._untrained_on: DMatrix | None = None  # This is `cache[0]`, until the first round.
+        self._updater: Updater | None = None
+        self._is_updating = False
+        self.is_training = False  # `train` and `fit` set this while callbacks have the booster.
         self.set_param(params or {})
         if model_file is not None:
             self.load_model(model_file)
+        elif cache:
+            self._untrained_on = _training_matrix(cache[0])
+            self._held = GrowingModel(untrained_model(self._early_params, cache[0]))
+
+    # The model
 
     @property
-    def _stored(self) -> Model:
-        """The model, perhaps without its newest rounds."""
-        if self._model is None:
+    def _growing(self) -> GrowingModel:
+        if self._held is None:
             raise ValueError("This Booster holds no model: use train, or load_model.")
-        return self._model
-
-    def _change(self, **fields: Any) -> None:
-        self._model, self._inference = dataclasses.replace(self._stored, **fields), None
+        return self._held
 
     @property
     def model(self) -> Model:
-        if self._new_rounds:
-            added = Forest.from_rounds(self._new_rounds)
-            self._change(forest=self._stored.forest.followed_by(added))
-            self._new_rounds = []
-        return self._stored
+        """The trees and all else that a model file holds."""
+        return self._growing.whole()
 
     @property
     def params(self) -> Mapping[str, Any]:
-        return self._stored.params
+        """The parameters that were set, under their usual names."""
+        return self._early_params if self._held is None else self._held.base.params
 
-    def add_round(self, trees: Sequence[tuple[int, Tree]]) -> None:
-        self._new_rounds.append(trees)
+    def num_boosted_rounds(self) -> int:
+        """The number of rounds, including any after the best."""
+        return 0 if self._held is None else self._held.n_rounds
 
-    def inference(self, iteration_range: Rounds = None) -> Inference:
-        return self._inference_of(self._rounds(iteration_range))
+    def num_features(self) -> int:
+        """The number of columns of the training table."""
+        return self._growing.base.schema.n_features
 
-    def _rounds(self, iteration_range: Rounds) -> range:
-        """A range that ends at 0 ends at the best round, or else at the last."""
-        n_rounds = self.num_boosted_rounds()
-        start, stop = (0, 0) if iteration_range is None else map(operator.index, iteration_range)
-        if stop == 0:
-            best = None if self.is_training else self.attr("best_iteration")
-            stop = n_rounds if best is None else min(int(best) + 1, n_rounds)
-        if not 0 <= start <= stop <= n_rounds:
-            raise ValueError(
-                f"iteration_range={iteration_range} is outside the model's {n_rounds} rounds."
-            )
-        return range(start, stop)
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The columns' names, or None if they had none. It can be set."""
+        names = None if self._held is None else self._held.base.schema.names
+        return None if names is None else list(names)
 
-    def _inference_of(self, rounds: range) -> Inference:
-        latest = self._inference  # This is read once, since other threads may replace it.
-        if latest is None or latest[0] != rounds:
-            forest = self._forest_of(rounds)
-            inference = Inference(dataclasses.replace(self._stored, forest=forest))
-            latest = self._inference = rounds, inference
-        return latest[1]
+    @feature_names.setter
+    def feature_names(self, names: Any) -> None:
+        self._growing.change(schema=renamed(self._growing.base.schema, names))
 
-    def _forest_of(self, rounds: range) -> Forest:
-        """It takes time in proportion to those rounds, however many others there are."""
-        if len(rounds) == self.num_boosted_rounds():
-            return self.model.forest.select(rounds)
-        stored, n_stored = self._stored.forest, self._stored.forest.n_rounds
-        return Forest.from_rounds(
-            [stored.round(i) if i < n_stored else self._new_rounds[i - n_stored] for i in rounds]
-        )
+    @property
+    def feature_types(self) -> list[str] | None:
+        """The columns' types as XGBoost names them, or None for a plain array."""
+        if self._held is None:
+            return None
+        schema, declared = self._held.base.schema, self.params.get("feature_types")
+        if isinstance(declared, list | tuple) and len(declared) == schema.n_features:
+            return list(declared)
+        return type_names(schema) if schema.names or schema.n_categories else None
 
-    def _margins(
-        self, data: Any, rounds: range, missing: Any, validate_features: bool, base_margin: Any
-    ) -> np.ndarray:
-        """(rows, outputs). While training, rows that were predicted before walk only new trees."""
-        if not self.is_training or rounds.start > 0:
-            inference = self._inference_of(rounds)
-            table = inference.read(data, missing, validate_features)
-            return inference.predict(table, base_margin, self._n_jobs, as_margin=True)
-        table = Inference(self._stored).read(data, missing, validate_features)
-        start = read_margins(base_margin, table.n_rows, self._stored.n_outputs)
-        key = rows_key(data, table, start)
-        known = self._margin_cache.take(key)
-        if known is not None and known.n_rounds <= rounds.stop:
-            start, rounds = known.values, range(known.n_rounds, rounds.stop)
-        margins = self._inference_of(rounds).predict(table, start, self._n_jobs, as_margin=True)
-        self._margin_cache.put(key, Margins(rounds.stop, margins.copy()))
-        return margins
+    def __getitem__(self, rounds: int | slice) -> Self:
+        every = range(self.num_boosted_rounds())
+        if not isinstance(rounds, slice):
+            chosen = range(every[rounds], every[rounds] + 1)
+        elif (rounds.stop or 0) > len(every):
+            raise IndexError(f"The model has {len(every)} rounds, not {rounds.stop}.")
+        else:
+            chosen = every[rounds]
+        part = self._growing.part(chosen)
+        attributes = without_best(part.attributes)
+        return type(self)(model_file=dataclasses.replace(part, attributes=attributes))
 
-    def _to_prediction(self, margins: np.ndarray) -> np.ndarray:
-        return objective_of(self.params["objective"]).link.to_prediction(margins)
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(self.num_boosted_rounds()))
+
+    def copy(self) -> Self:
+        """A booster with the same model, which later changes to this one do not affect."""
+        if self._held is None or self._untrained_on is not None:
+            return type(self)(self.params, self._untrained_on and [self._untrained_on])
+        return type(self)(model_file=self)
+
+    __copy__ = copy
+
+    # Prediction
 
     def predict(
         self,
@@ -147,29 +166,57 @@ class Booster:
         iteration_range: Rounds = (0, 0),
         strict_shape: bool = False,
     ) -> np.ndarray:
-        """`data` is a `DMatrix` or any table. With no dropout, `training` predicts the same."""
+        """Predicts rows, or explains their predictions.
+
+        Parameters
+        ----------
+        data : DMatrix or any table
+            The rows.
+        output_margin : bool
+            Gives the sum of the trees, before the objective's link.
+        pred_leaf : bool
+            Gives the id of each row's leaf in each tree.
+        pred_contribs : bool
+            Gives each feature's SHAP value, and then the bias.
+        approx_contribs : bool
+            With `pred_contribs`, credits each split on a row's path to its feature instead.
+        pred_interactions : bool
+            Gives a matrix of SHAP interaction values for each row.
+        validate_features : bool
+            Whether a frame's columns are matched by name. Otherwise they are taken in order.
+        training : bool
+            It matters only under dropout, so here either value predicts the same.
+        iteration_range : (int, int)
+            The rounds to use. An end of 0 means the best round, or else the last.
+        strict_shape : bool
+            Keeps the axis of outputs even if there is only one.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs), with further axes for SHAP values
+        """
         if approx_contribs and not pred_contribs:
             raise ValueError("approx_contribs applies only to pred_contribs.")
         if pred_leaf + pred_contribs + pred_interactions > 1:
             raise ValueError("Choose one of pred_leaf, pred_contribs and pred_interactions.")
-        rounds = self._rounds(iteration_range)
+        if not (pred_leaf or pred_contribs or pred_interactions):
+            kind = "margin" if output_margin else "value"
+            return self.inplace_predict(
+                data, iteration_range, kind, np.nan, validate_features, None, strict_shape
+            )
+        inference, n_jobs = self.inference(iteration_range), self._n_jobs
+        table = inference.read(data, None, validate_features)
         base_margin = data.base_margin if isinstance(data, DMatrix) else None
-        if pred_leaf or pred_contribs or pred_interactions:
-            inference = self._inference_of(rounds)
-            table = inference.read(data, None, validate_features)
-            if approx_contribs:
-                values = inference.approximate_contributions(table, base_margin, self._n_jobs)
-            elif pred_contribs:
-                values = inference.contributions(table, base_margin, self._n_jobs)
-            elif pred_interactions:
-                values = inference.interactions(table, base_margin, self._n_jobs)
-            elif strict_shape:
-                values = inference.leaves_by_round(table, self._n_jobs)
-            else:
-                values = inference.leaves(table, self._n_jobs)
+        if approx_contribs:
+            values = inference.approximate_contributions(table, base_margin, n_jobs)
+        elif pred_contribs:
+            values = inference.contributions(table, base_margin, n_jobs)
+        elif pred_interactions:
+            values = inference.interactions(table, base_margin, n_jobs)
+        elif strict_shape:
+            values = inference.leaves_by_round(table, n_jobs)
         else:
-            margins = self._margins(data, rounds, None, validate_features, base_margin)
-            values = margins if output_margin else self._to_prediction(margins)
+            values = inference.leaves(table, n_jobs)
         return values if strict_shape else squeezed(values)
 
     def inplace_predict(
@@ -182,12 +229,56 @@ class Booster:
         base_margin: Any = None,
         strict_shape: bool = False,
     ) -> np.ndarray:
+        """Predicts the rows of any table.
+
+        Parameters
+        ----------
+        data, iteration_range, validate_features, strict_shape
+            As in `predict`.
+        predict_type : {"value", "margin"}
+            Whether to apply the objective's link.
+        missing : float
+            The value that counts as missing, if it is not the model's own.
+        base_margin : array, optional
+            Each row's starting margin, in place of the intercept.
+        """
         if predict_type not in ("value", "margin"):
             raise ValueError(f"predict_type must be 'value' or 'margin', not {predict_type!r}.")
-        rounds = self._rounds(iteration_range)
-        margins = self._margins(data, rounds, missing, validate_features, base_margin)
-        values = margins if predict_type == "margin" else self._to_prediction(margins)
+        if base_margin is None and isinstance(data, DMatrix):
+            base_margin = data.base_margin
+        growing, rounds, n_jobs = self._growing, self._rounds(iteration_range), self._n_jobs
+        if (self.is_training or self._is_updating) and rounds.start == 0:
+            reading = {"missing": missing, "validate_features": validate_features}
+            values = growing.remembered_margins(data, rounds.stop, base_margin, n_jobs, **reading)
+            if predict_type == "value":
+                values = objective_of(self.params["objective"]).link.to_prediction(values)
+        else:
+            inference = growing.inference(rounds)
+            table = inference.read(data, missing, validate_features)
+            values = inference.predict(table, base_margin, n_jobs, predict_type == "margin")
         return values if strict_shape else squeezed(values)
+
+    def inference(self, iteration_range: Rounds = None) -> Inference:
+        """What predicts and explains with those rounds. The estimators use it."""
+        return self._growing.inference(self._rounds(iteration_range))
+
+    def _rounds(self, iteration_range: Rounds) -> range:
+        growing = self._growing
+        start, stop = (0, 0) if iteration_range is None else map(operator.index, iteration_range)
+        if stop == 0:
+            stop, best = growing.n_rounds, growing.base.attributes.get("best_iteration")
+            if best is not None and not (self.is_training or self._is_updating):
+                stop = min(int(best) + 1, stop)
+        if not 0 <= start <= stop <= growing.n_rounds:
+            raise ValueError(
+                f"iteration_range={iteration_range} is outside the model's "
+                f"{growing.n_rounds} rounds."
+            )
+        return range(start, stop)
+
+    @property
+    def _n_jobs(self) -> int | None:
+        return checked("n_jobs", self.params.get("n_jobs"))
 
     def eval_set(
         self,
@@ -196,50 +287,204 @@ class Booster:
         feval: Any = None,
         output_margin: bool = True,
     ) -> str:
-        """The model's metrics as text: `[0]`, then a tab before each `name-rmse:1.5`."""
-        settings = resolve(self.params)
-        objective = objective_of(settings["objective"])
-        metrics, text = chosen_metrics(settings, feval, output_margin), ""
-        for data, name in evals:
-            targets = Targets(
-                labelled(data).get_label().reshape(data.num_row(), -1), data.weights, origin=data
-            )
-            objective.check_labels(targets.labels, settings, name=name)
-            if (
-                targets.labels.shape[1] not in (1, self._stored.n_outputs)
-                or not targets.total_weight
-            ):
-                raise ValueError(f"{name} needs a label for each output, and a weight above 0.")
-            margins = self.predict(data, output_margin=True, strict_shape=True)
-            for metric, score in score_rows(metrics, objective.link, targets, margins).items():
-                text += f"\t{name}-{metric}:{score}"
-        return f"[{iteration}]{text}"
+        """The model's metrics as text: ``[0]``, then a tab before each ``name-rmse:1.5``.
+
+        Parameters
+        ----------
+        evals : list of (DMatrix, str)
+            The labelled rows to score, each with a name.
+        iteration : int
+            The number to show in the brackets.
+        feval : callable, optional
+            A further metric: ``feval(predictions, dmatrix)`` returns a name and a score.
+        output_margin : bool
+            Whether `feval` gets margins or predictions.
+        """
+        margins_of = partial(self.predict, output_margin=True, strict_shape=True)
+        scores = evaluation_text(self.params, margins_of, evals, feval, output_margin)
+        return f"[{iteration}]{scores}"
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
+        """`eval_set` for one DMatrix."""
         return self.eval_set([(data, name)], iteration)
 
-    def update(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise ValueError(
-            "Booster.update and Booster.boost are not supported. Use train: its callbacks run "
-            "every round, obj gives gradients, and xgb_model continues a model."
-        )
+    # Training
 
-    boost = update
+    def update(self, dtrain: DMatrix, iteration: int, fobj: Gradients | None = None) -> None:
+        """Adds one round of trees. A loop of these gives the model that `train` does.
+
+        Parameters
+        ----------
+        dtrain : DMatrix
+            The training rows. Their bins are kept for the next call, until `reset`.
+        iteration : int
+            The caller's count of rounds. The new round always follows the last.
+        fobj : callable, optional
+            An objective of yours: ``fobj(margins, dtrain)`` returns gradients and hessians.
+        """
+        if self.is_training:
+            raise ValueError("A callback cannot add rounds to the booster that is being trained.")
+        # If the round fails, the updater's margins may be ahead of the model's, so it is dropped.
+        updater, self._updater = self._updater, None
+        if updater is None or not updater.serves(_training_matrix(dtrain), fobj):
+            updater = self._start_updating(_training_matrix(dtrain), fobj)
+        self.add_round(updater.boost(self.params.get("learning_rate"), fobj))
+        self._updater, self._untrained_on = updater, None
+
+    def _start_updating(self, dtrain: DMatrix, fobj: Gradients | None) -> Updater:
+        is_new = self._held is None or self._untrained_on is not None
+        updater = Updater(self.params, dtrain, fobj, None if is_new else self.model)
+        attributes = self.attributes() if self._is_updating else without_best(self.attributes())
+        self._held = GrowingModel(
+            dataclasses.replace(updater.starting_model, attributes=attributes)
+        )
+        self._is_updating = True
+        return updater
+
+    def boost(
+        self,
+        dtrain: DMatrix,
+        iteration: int,
+        grad: Any = None,
+        hess: Any = None,
+        fobj: Gradients | None = None,
+    ) -> None:
+        """Adds one round of trees, fitted to gradients of yours.
+
+        Parameters
+        ----------
+        dtrain, iteration, fobj
+            As in `update`.
+        grad, hess : array of shape (rows,) or (rows, outputs)
+            The gradients and hessians, with any weights applied. Give these or `fobj`.
+        """
+        if fobj is not None and grad is None and hess is None:
+            self.update(dtrain, iteration, fobj)
+        elif fobj is None and grad is not None and hess is not None:
+            self.update(dtrain, iteration, lambda margins, data: (grad, hess))
+        else:
+            raise ValueError("boost(dtrain, iteration, ...) takes either grad and hess, or fobj.")
+
+    def add_round(self, trees: Round) -> None:
+        """Appends trees that were grown elsewhere. The boosting loop uses it."""
+        self._growing.add_round(trees)
+
+    def reset(self) -> Self:
+        """Frees what `update`, `boost` and prediction have kept, and returns the booster."""
+        self._updater, self._is_updating = None, False
+        if self._held is not None:
+            self._held = GrowingModel(self.model)
+        return self
+
+    # Parameters and attributes
+
+    def set_param(self, params: Any, value: Any = None) -> None:
+        """Sets parameters for later training, and ``n_jobs`` for prediction.
+
+        Parameters
+        ----------
+        params : dict, list of pairs or str
+            The parameters, or the name of one.
+        value : optional
+            Its value, if `params` is a name.
+        """
+        changes = _checked_params({params: value} if isinstance(params, str) else dict(params))
+        self._set_params({**self.params, **changes}, changes.keys() <= {"learning_rate"})
+
+    def _set_params(self, params: dict[str, Any], is_only_rate: bool) -> None:
+        if self.is_training and not is_only_rate:
+            raise ValueError("Only learning_rate can be changed during training.")
+        if self._held is None:
+            self._early_params = params
+        elif self._untrained_on is not None:
+            model = untrained_model(params, self._untrained_on)
+            self._held.change(params=model.params, intercept=model.intercept)
+        else:
+            _require_same_margins(self._held.base, params)
+            self._held.change(params=params)
+        if not is_only_rate:
+            self._updater = None
+
+    def save_config(self) -> str:
+        """The parameters as JSON text, in XGBoost's layout."""
+        return write_config(self.params, None if self._held is None else self._held.base)
+
+    def load_config(self, config: str) -> None:
+        """Replaces the parameters by those in the text of our `save_config`, or of XGBoost's."""
+        objective = {"objective": self.params["objective"]} if "objective" in self.params else {}
+        self._set_params(objective | _checked_params(read_config(config)), is_only_rate=False)
+
+    def attr(self, key: str) -> str | None:
+        """The attribute of this name, or None."""
+        return self.attributes().get(key)
+
+    def attributes(self) -> dict[str, str]:
+        """All attributes: the text that `set_attr` stored, which model files keep."""
+        return {} if self._held is None else dict(self._held.base.attributes)
+
+    def set_attr(self, **kwargs: Any) -> None:
+        """Stores each value as text. A value of None deletes the attribute."""
+        merged = self.attributes() | kwargs
+        texts = {name: str(value) for name, value in merged.items() if value is not None}
+        self._growing.change(attributes=texts)
+
+    def _best(self, name: str) -> str:
+        if (value := self.attr(name)) is None:
+            raise AttributeError(f"{name} is defined only after early stopping.")
+        return value
 
     @property
-    def _n_jobs(self) -> int | None:
-        return checked("n_jobs", self.params.get("n_jobs"))
+    def best_iteration(self) -> int:
+        """The round, counted from 0, that early stopping chose."""
+        return int(self._best("best_iteration"))
 
-    def to_shap(self, *, background: bool = False, tree_limit: int | None = None) -> dict[str, Any]:
-        """The model in the form that `shap.TreeExplainer` takes."""
-        return shap_model(self.inference().model, background=background, tree_limit=tree_limit)
+    @best_iteration.setter
+    def best_iteration(self, iteration: int) -> None:
+        self.set_attr(best_iteration=iteration)
 
-    def get_score(self, fmap: Any = "", importance_type: str = "weight") -> dict[str, Any]:
+    @property
+    def best_score(self) -> float:
+        """The score of the round that early stopping chose."""
+        return float(self._best("best_score"))
+
+    @best_score.setter
+    def best_score(self, score: float) -> None:
+        self.set_attr(best_score=score)
+
+    # Looking at the trees
+
+    def get_score(self, fmap: FeatureMap = "", importance_type: str = "weight") -> dict[str, Any]:
+        """The importance of each feature that some split uses, by name.
+
+        Parameters
+        ----------
+        fmap : path, optional
+            A feature map, whose names are used in place of the model's.
+        importance_type : {"weight", "gain", "cover", "total_gain", "total_cover"}
+            The number of splits, or the mean or total of their gains or sums of hessians.
+        """
         return feature_scores(with_fmap(self.inference().model, fmap), importance_type)
 
+    def get_fscore(self, fmap: FeatureMap = "") -> dict[str, Any]:
+        """The number of splits on each feature that has any."""
+        return self.get_score(fmap, "weight")
+
     def get_split_value_histogram(
-        self, feature: str, fmap: Any = "", bins: int | None = None, as_pandas: bool = True
+        self, feature: str, fmap: FeatureMap = "", bins: int | None = None, as_pandas: bool = True
     ) -> Any:
+        """Counts the thresholds at which the trees split one feature.
+
+        Parameters
+        ----------
+        feature : str
+            Its name, such as ``"f0"`` in a table with none.
+        fmap : path, optional
+            As in `get_score`.
+        bins : int, optional
+            The most bins to use. By default there are as many as distinct thresholds.
+        as_pandas : bool
+            Whether to give a frame or an array. Each row has a bin's upper edge and its count.
+        """
         histogram = split_histogram(with_fmap(self.model, fmap), feature, bins)
         if not as_pandas:
             return histogram
@@ -247,17 +492,26 @@ class Booster:
 
         return pd.DataFrame(histogram, columns=["SplitValue", "Count"])
 
-    def get_fscore(self, fmap: Any = "") -> dict[str, Any]:
-        return self.get_score(fmap, "weight")
-
     def get_dump(
-        self, fmap: Any = "", with_stats: bool = False, dump_format: str = "text"
+        self, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text"
     ) -> list[str]:
+        """A description of each tree.
+
+        Parameters
+        ----------
+        fmap : path, optional
+            As in `get_score`.
+        with_stats : bool
+            Whether to include each node's gain and cover.
+        dump_format : {"text", "json", "dot"}
+            Indented text, JSON, or Graphviz source.
+        """
         return dump_trees(self.model, with_stats=with_stats, dump_format=dump_format, fmap=fmap)
 
     def dump_model(
-        self, fout: Any, fmap: Any = "", with_stats: bool = False, dump_format: str = "text"
+        self, fout: Any, fmap: FeatureMap = "", with_stats: bool = False, dump_format: str = "text"
     ) -> None:
+        """Writes `get_dump` to `fout`, a path or an open text file. A dump cannot be loaded."""
         trees = self.get_dump(fmap, with_stats, dump_format)
         if dump_format == "json":
             text = "[\n" + ",\n".join(trees) + "\n]"
@@ -268,133 +522,61 @@ class Booster:
         else:
             fout.write(text)
 
-    def trees_to_dataframe(self, fmap: Any = "") -> Any:
+    def trees_to_dataframe(self, fmap: FeatureMap = "") -> Any:
+        """A pandas frame with a row for each node. A leaf's ``Gain`` is its value."""
         return trees_to_dataframe(self.model, fmap=fmap)
 
+    # Files and other libraries
+
     def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Writes a model file: JSON if the name ends in ".json", and otherwise UBJSON."""
         io.save(self.model, fname)
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
+        """The bytes of a model file, in the format "ubj" or "json"."""
         if raw_format not in ("ubj", "json"):
             raise ValueError(f"raw_format must be 'ubj' or 'json', not {raw_format!r}.")
         return io.encode(self.model, raw_format)
 
     def load_model(self, fname: Any) -> None:
+        """Replaces the model. If loading fails, the booster stays as it was.
+
+        Parameters
+        ----------
+        fname : path, bytes or Booster
+            A model file of ours or of XGBoost's, its bytes, or a booster of either library.
+        """
         if isinstance(fname, str | os.PathLike):
-            model = io.load(Path(fname))
-        elif isinstance(fname, Booster | Model):
-            model = fname.model if isinstance(fname, Booster) else fname
-        else:  # bytes, or a booster of XGBoost's own
-            model = io.decode(fname.save_raw() if hasattr(fname, "save_raw") else fname)
-        self._model = _with_params(model, self._early_params)
-        self._new_rounds, self._inference, self._margin_cache = [], None, MarginCache()
-
-    def save_config(self) -> str:
-        """The parameters that were set, as JSON, with the intercept where XGBoost keeps it."""
-        model, objective = self._stored, self.params["objective"]
-        score = objective_of(objective).link.to_base_score(model.intercept).tolist()
-        learner = {
-            "learner_model_param": {
-                "base_score": str(score),
-                "num_feature": str(self.num_features()),
-            },
-            "objective": {"name": "reg:squarederror" if callable(objective) else objective},
-            "gradient_booster": {"name": "gbtree"},
-            "params": {name: str(value) for name, value in self.params.items()},
-        }
-        return json.dumps({"learner": learner})
-
-    def set_param(self, params: Any, value: Any = None) -> None:
-        """For later training, and for the threads of prediction."""
-        changes = canonical({params: value} if isinstance(params, str) else dict(params))
-        for name, given in changes.items():
-            checked(name, given)
-        if self._model is None:
-            self._early_params |= changes
-        elif self.is_training and changes.keys() - {"learning_rate"}:
-            raise ValueError("Only learning_rate can be changed during training.")
+            model = io.load(fname)
+        elif isinstance(fname, Booster):
+            model = fname.model
+        elif isinstance(fname, Model):
+            model = fname
         else:
-            self._change(params=_with_params(self._model, changes).params)
+            model = io.decode(fname.save_raw() if hasattr(fname, "save_raw") else fname)
+        params = model.params | self._early_params
+        _require_same_margins(model, params)
+        self._held = GrowingModel(dataclasses.replace(model, params=params))
+        self._untrained_on, self._updater, self._is_updating = None, None, False
 
-    def attr(self, key: str) -> str | None:
-        return self._stored.attributes.get(key)
+    def to_shap(self, *, background: bool = False, tree_limit: int | None = None) -> dict[str, Any]:
+        """The model in the form that ``shap.TreeExplainer`` takes.
 
-    def attributes(self) -> dict[str, str]:
-        return dict(self._stored.attributes)
+        Parameters
+        ----------
+        background : bool
+            Pass True if the explainer will get background data, which it compares in float32.
+        tree_limit : int, optional
+            Keeps only that many trees.
+        """
+        return shap_model(self.inference().model, background=background, tree_limit=tree_limit)
 
-    def set_attr(self, **kwargs: Any) -> None:
-        """A value of None deletes the attribute."""
-        merged = self._stored.attributes | kwargs
-        self._change(attributes={k: str(v) for k, v in merged.items() if v is not None})
-
-    def _best(self, name: str) -> str:
-        if (value := self.attr(name)) is None:
-            raise AttributeError(f"{name} is defined only after early stopping.")
-        return value
-
-    @property
-    def best_iteration(self) -> int:
-        return int(self._best("best_iteration"))
-
-    @best_iteration.setter
-    def best_iteration(self, iteration: int) -> None:
-        self.set_attr(best_iteration=iteration)
-
-    @property
-    def best_score(self) -> float:
-        return float(self._best("best_score"))
-
-    @best_score.setter
-    def best_score(self, score: float) -> None:
-        self.set_attr(best_score=score)
-
-    @property
-    def feature_names(self) -> list[str] | None:
-        names = self._stored.schema.names
-        return None if names is None else list(names)
-
-    @feature_names.setter
-    def feature_names(self, names: Any) -> None:
-        self._change(schema=renamed(self._stored.schema, names))
-        self._margin_cache = MarginCache()
-
-    @property
-    def feature_types(self) -> list[str] | None:
-        schema, declared = self._stored.schema, self.params.get("feature_types")
-        if isinstance(declared, list | tuple) and len(declared) == schema.n_features:
-            return list(declared)
-        return type_names(schema) if schema.names or schema.n_categories else None
-
-    def num_boosted_rounds(self) -> int:
-        return self._stored.forest.n_rounds + len(self._new_rounds)
-
-    def num_features(self) -> int:
-        return self._stored.schema.n_features
-
-    def __getitem__(self, rounds: int | slice) -> Self:
-        every, model = range(self.num_boosted_rounds()), self._stored
-        if isinstance(rounds, slice) and (rounds.stop or 0) > len(every):
-            raise IndexError(f"The model has {len(every)} rounds, not {rounds.stop}.")
-        chosen = (
-            every[rounds] if isinstance(rounds, slice) else range(every[rounds], every[rounds] + 1)
-        )
-        forest, attributes = self._forest_of(chosen), without_best(model.attributes)
-        return type(self)(
-            model_file=dataclasses.replace(model, forest=forest, attributes=attributes)
-        )
-
-    def __iter__(self) -> Iterator[Self]:
-        return map(self.__getitem__, range(self.num_boosted_rounds()))
-
-    def copy(self) -> Self:
-        return type(self)(model_file=self)
-
-    __copy__ = copy
+    def to_xgboost(self) -> Any:
+        """The rounds up to the best as an ``xgboost.Booster``, for a tool that needs that class."""
+        return xgboost_booster(self.inference().model)
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._model is None:
-            return {"params": self._early_params}
-        return pickled_state(self.model)
+        return {"params": self._early_params} if self._held is None else pickled_state(self.model)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of version 2 has called the constructor already, to pass it `n_jobs`.
@@ -403,3 +585,9 @@ class Booster:
             self.load_model(unpickled_model(state))
         else:
             self.set_param(state["params"])
+
+
+def _training_matrix(data: Any) -> DMatrix:
+    if not isinstance(data, DMatrix):
+        raise TypeError(f"Training needs a DMatrix, not {type(data).__name__}.")
+    return data

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.model.model import Model
+from xgb_numba.objectives import objective_of
 from xgb_numba.tables.display import show_category, show_time
 from xgb_numba.tables.frames import open_frame
 from xgb_numba.tables.schema import NUMERIC_KINDS, Schema
@@ -39,8 +40,14 @@ def explanation(model: Model, X: Any, table: Table, values: np.ndarray) -> Any:
         data=data,
         display_data=_display_data(schema, numbers, data),
         feature_names=_names(schema, X),
-        output_names=None if values.ndim == 2 else [f"Output {k}" for k in range(model.n_outputs)],
+        output_names=None if values.ndim == 2 else _output_names(model),
     )
+
+
+def _output_names(model: Model) -> list[str]:
+    if objective_of(model.params["objective"]).kind != "multiclass":
+        return [f"Output {output}" for output in range(model.n_outputs)]
+    return list(map(str, range(model.n_outputs) if model.classes is None else model.classes))
 
 
 def _names(schema: Schema, X: Any) -> list[str]:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xgb_numba.io.objective import base_score, objective_name, write_numbers
+from xgb_numba.io.objective import write_numbers
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import LEAF, Forest, offsets, spans
 from xgb_numba.model.thresholds import FLOAT32_MAX
+from xgb_numba.objectives import objective_of
 from xgb_numba.tables.schema import Schema
 
 # Shortening a set swaps the ids of two nodes, which is not worth it for fewer codes than this.
@@ -27,8 +28,9 @@ class XGBoostCopy(NamedTuple):
 def copy_for_xgboost(model: Model, *, reads_intercept_lists: bool = False) -> XGBoostCopy:
     """`reads_intercept_lists` says that the reader is known to be XGBoost 3.1 or later."""
     forest = dataclasses.replace(model.forest, nodes=model.forest.nodes.copy())
-    objective, intercept = objective_name(model.params["objective"]), model.intercept
-    misreadings = _float32_misreadings(model)
+    to_base_score = objective_of(model.params["objective"]).link.to_base_score
+    scores = to_base_score(model.intercept)
+    misreadings = _float32_misreadings(model, scores)
     if model.fitted_on_sparse and not model.absent_is_missing:
         has_changed = _send_missing_with_zero(forest)
         if has_changed and model.fitted_with_missing:
@@ -37,28 +39,28 @@ def copy_for_xgboost(model: Model, *, reads_intercept_lists: bool = False) -> XG
                 "the way of 0, while this model tells NaN from 0."
             )
 
-    # XGBoost before 3.1 takes a list of intercepts for 0.5, and says nothing. It has no expectiles.
-    needs_one_intercept = not reads_intercept_lists and objective != "reg:expectileerror"
-    scores = base_score(objective, intercept)
-    if needs_one_intercept and len(set(intercept.tolist())) > 1:
-        if forest.n_trees == 0:
+    # XGBoost before 3.1 takes a list of intercepts for 0.5, and says nothing. One number cannot
+    # stand for several expectiles, which build on each other, but those releases refuse them.
+    one_can_serve = _are_equal(to_base_score(np.zeros(model.n_outputs)))
+    if one_can_serve and not reads_intercept_lists and not _are_equal(scores):
+        scores = to_base_score(_share_intercept(forest, model.intercept))
+        if not _are_equal(scores):
             misreadings.append("Before 3.1, it cannot hold an intercept for each output.")
-        # A base margin replaces the intercept, and would not replace what had moved into trees.
-        elif not model.fitted_with_base_margin:
-            scores = base_score(objective, _share_intercept(forest, intercept))
-    is_single = len(set(scores.tolist())) == 1 and objective != "reg:expectileerror"
-    text = write_numbers(scores[0]).strip("[]") if is_single else write_numbers(scores)
+    text = write_numbers(scores[0]).strip("[]") if _are_equal(scores) else write_numbers(scores)
     return XGBoostCopy(_with_short_sets(forest, model.schema), text, misreadings)
 
 
-def _float32_misreadings(model: Model) -> list[str]:
+def _are_equal(values: np.ndarray) -> bool:
+    return bool((values == values[0]).all())
+
+
+def _float32_misreadings(model: Model, scores: np.ndarray) -> list[str]:
     nodes, found = model.forest.nodes, []
     is_numeric_split = (nodes["feature"] != LEAF) & (nodes["set_words"] == 0)
     features = np.unique(nodes["feature"][is_numeric_split & np.isnan(nodes["threshold32"])])
     if len(features):
         names = ", ".join(repr(model.schema.name(feature)) for feature in features.tolist())
         found.append(f"Its float32 cannot tell apart values that the model splits in {names}.")
-    scores = base_score(objective_name(model.params["objective"]), model.intercept)
     largest = max(np.abs(scores).max(), np.abs(nodes["value"]).max(initial=0))
     if largest > FLOAT32_MAX:
         found.append(f"Its float32 cannot hold the model's value {largest:.3g}.")
@@ -77,7 +79,7 @@ def _send_missing_with_zero(forest: Forest) -> bool:
 
 
 def _share_intercept(forest: Forest, intercept: np.ndarray) -> np.ndarray:
-    """Gives all outputs one intercept, and adds the difference to each one's first tree."""
+    """Gives one intercept to all outputs that have trees, and adds the rest to their first."""
     # A large intercept would cost an output of small values all of its float32 digits.
     shared = intercept[np.abs(intercept).argmin()]
     outputs, first_trees = np.unique(forest.outputs, return_index=True)

@@ -17,7 +17,7 @@ from xgb_numba.tables.schema import Kind, Schema
 # A thread count belongs to the machine, not to the model.
 _THREAD_COUNTS = ("n_jobs", "nthread")
 # Versions 1 and 2 lack these.
-_FLAGS = ("fitted_on_sparse", "fitted_with_missing", "fitted_with_base_margin")
+_FLAGS = ("fitted_on_sparse", "fitted_with_missing")
 
 
 def left_out_params(model: Model) -> dict[str, Any]:

@@ -1,12 +1,12 @@
-"""The "objective" block, and the `base_score` that stands for the intercept."""
+"""The "objective" block, and the numbers that XGBoost writes as text."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from xgb_numba.io.fields import get, invalid
+from xgb_numba.io.fields import get, invalid, require
 from xgb_numba.io.float32 import to_float32
+from xgb_numba.model.model import Model
 from xgb_numba.objectives import OBJECTIVES, objective_of
 
 
@@ -26,7 +26,11 @@ def read_objective(block: dict[str, Any]) -> dict[str, Any]:
     if objective.file_block is not None and objective.file_block in block:
         stored = get(block, objective.file_block, dict)
         for parameter in objective.parameters:
-            params[parameter] = as_parameter(read_numbers(stored, parameter))
+            text = get(stored, parameter, str)
+            is_whole = text.isdecimal() and len(text) < 20
+            params[parameter] = (
+                int(text) if is_whole else as_parameter(read_numbers(stored, parameter))
+            )
     return params
 
 
@@ -37,16 +41,17 @@ def write_objective(params: dict[str, Any]) -> dict[str, Any]:
         value = default if params.get(name) is None else check(name, params[name])
         if value is None:
             raise ValueError(f"A model of objective {objective.name!r} needs {name!r} to be saved.")
-        is_number = isinstance(value, float)
-        stored[name] = (
-            write_numbers(value)
-            if isinstance(value, np.ndarray)
-            else str(to_float32(value) if is_number else value)
-        )
+        stored[name] = _parameter_text(value)
     block: dict[str, Any] = {"name": objective.name}
     if objective.file_block is not None:
         block[objective.file_block] = stored
     return block
+
+
+def _parameter_text(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return write_numbers(value)
+    return str(to_float32(value) if isinstance(value, float) else value)
 
 
 def read_numbers(block: dict[str, Any], name: str) -> np.ndarray:
@@ -56,13 +61,12 @@ def read_numbers(block: dict[str, Any], name: str) -> np.ndarray:
         numbers = np.array(list(map(float, items)), np.float32)
     except ValueError:
         raise invalid(f"{name!r} must hold numbers") from None
-    if not all(map(math.isfinite, numbers.tolist())):
-        raise invalid(f"{name!r} is not finite")
+    require(np.isfinite(numbers), f"{name!r} is not finite")
     return numbers
 
 
 def write_numbers(numbers: Any) -> str:
-    rounded = map(to_float32, np.array(numbers, np.float64).ravel().tolist())
+    rounded = to_float32(np.array(numbers, np.float64).ravel())
     return f"[{','.join(map(str, rounded))}]"
 
 
@@ -72,5 +76,8 @@ def as_parameter(numbers: np.ndarray) -> float | list[float]:
     return typed[0] if len(typed) == 1 else typed
 
 
-def base_score(objective: str, intercept: np.ndarray) -> np.ndarray:
-    return OBJECTIVES[objective].link.to_base_score(intercept)
+def output_counts(model: Model) -> dict[str, str]:
+    """XGBoost counts the outputs as classes or as targets, and never as both."""
+    if objective_of(model.params["objective"]).kind == "multiclass":
+        return {"num_class": str(model.n_outputs), "num_target": "1"}
+    return {"num_class": "0", "num_target": str(model.n_outputs)}

@@ -54,9 +54,9 @@ def read_fields(document: Any) -> XGBoostFields:
     learner = get(document, "learner", dict)
     params = read_objective(get(learner, "objective", dict))
     settings = get(learner, "learner_model_param", dict)
-    if get_count(settings, "num_class", MAX_OUTPUTS, "0") > 1:
-        raise ValueError("Cannot load a classification model: only regression is supported.")
-    n_outputs = get_count(settings, "num_target", MAX_OUTPUTS, "1")
+    n_classes = get_count(settings, "num_class", MAX_OUTPUTS, "0")
+    n_outputs = n_classes if n_classes > 1 else get_count(settings, "num_target", MAX_OUTPUTS, "1")
+    require(params.get("num_class", n_outputs) == n_outputs, "it has two values of 'num_class'")
     require(n_outputs > 0, "it has no outputs")
     n_features = get_count(settings, "num_feature", MAX_FEATURES)
     names = tuple(get_list(learner, "feature_names", str, [])) or None
@@ -104,13 +104,17 @@ def xgboost_model(fields: XGBoostFields) -> Model:
     forest = read_forest(fields.trees)
     if "best_iteration" in attributes and forest.n_rounds > 0:
         get_count(attributes, "best_iteration", forest.n_rounds - 1)
+    missing, classes = _read_estimator(attributes.get("scikit_learn", "{}"))
+    n_classes = max(fields.n_outputs, 2)
+    require(classes is None or classes.shape == (n_classes,), "each class must have a label")
     consumed = ("scikit_learn", *RESERVED)
     return Model(
         forest=forest,
         schema=_read_schema(fields, forest),
         intercept=objective_of(fields.params["objective"]).link.from_base_score(predictions),
         params=fields.params | {"base_score": as_parameter(scores)},
-        missing=_read_missing(attributes.get("scikit_learn", "{}")),
+        missing=missing,
+        classes=classes,
         absent_is_missing=True,
         attributes={name: text for name, text in attributes.items() if name not in consumed},
     )
@@ -137,14 +141,13 @@ def _read_schema(fields: XGBoostFields, forest: Forest) -> Schema:
     return Schema(tuple(kinds), fields.names, counts, labels)
 
 
-def _read_missing(estimator: str) -> float:
-    """From what XGBoost's estimator stored of itself, which until 2.0 included `missing`."""
+def _read_estimator(text: str) -> tuple[float, np.ndarray | None]:
+    """`missing` and the class labels, which XGBoost's estimators stored of themselves until 2.0."""
     try:
-        stored = json.loads(estimator)
-        role, missing = stored.get("_estimator_type", "regressor"), stored.get("missing")
-        missing = np.nan if missing is None else float(missing)
+        stored = json.loads(text)
+        missing = np.nan if stored.get("missing") is None else float(stored["missing"])
+        labels = stored.get("classes_") or []
+        are_numbers = labels == list(range(len(labels)))
+        return missing, None if are_numbers else np.array(labels)
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         raise invalid("the 'scikit_learn' attribute is malformed") from None
-    if role != "regressor":
-        raise ValueError(f"Cannot load the model of a {role}: only regression is supported.")
-    return missing

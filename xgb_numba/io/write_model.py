@@ -5,7 +5,7 @@ from typing import Any, get_args
 from xgb_numba.io.for_xgboost import XGBoostCopy
 from xgb_numba.io.header import write_header
 from xgb_numba.io.labels import write_labels
-from xgb_numba.io.objective import write_objective
+from xgb_numba.io.objective import output_counts, write_objective
 from xgb_numba.io.own_attributes import RESERVED, add_own_attributes, legible, trees_checksum
 from xgb_numba.io.stored_nodes import write_patch
 from xgb_numba.io.tree_arrays import TreeArrays, write_trees
@@ -15,7 +15,7 @@ from xgb_numba.parameters import checked
 from xgb_numba.tables.schema import Kind
 
 # The release of XGBoost whose format this is.
-_XGBOOST_VERSION = [3, 4, 1]
+XGBOOST_VERSION = [3, 4, 1]
 _TYPES = dict.fromkeys(get_args(Kind), "float") | {"int": "int", "bool": "i", "category": "c"}
 
 
@@ -35,7 +35,7 @@ def write_model(model: Model, copy: XGBoostCopy) -> dict[str, Any]:
         "attributes": {legible(name): legible(text) for name, text in attributes.items()},
         "gradient_booster": {"name": "gbtree", "model": _tree_block(model, trees)},
     }
-    document = {"learner": learner, "version": _XGBOOST_VERSION}
+    document = {"learner": learner, "version": XGBOOST_VERSION}
     illegible = {
         name: text for name, text in attributes.items() if legible(name + text) != name + text
     }
@@ -54,9 +54,8 @@ def _settings(model: Model, base_score: str) -> dict[str, str]:
     return {
         "base_score": base_score,
         "boost_from_average": str(int(is_estimated)),
-        "num_class": "0",
         "num_feature": str(model.schema.n_features),
-        "num_target": str(model.n_outputs),
+        **output_counts(model),
     }
 
 

@@ -1,0 +1,116 @@
+"""Training one round at a time, for `Booster.update` and `Booster.boost`."""
+
+import contextlib
+import dataclasses
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from xgb_numba.booster.growing_model import Round
+from xgb_numba.boosting.local import LocalSource, pool_for
+from xgb_numba.boosting.source import Part, count_outputs, read_targets
+from xgb_numba.boosting.trainer import Trainer
+from xgb_numba.model.model import Model
+from xgb_numba.model.nodes import Forest
+from xgb_numba.objectives import objective_of
+from xgb_numba.objectives.targets import Targets, copy_for_user
+from xgb_numba.parameters import checked, resolve, warn_of_unused
+from xgb_numba.tables.dmatrix import DMatrix, labelled
+from xgb_numba.tables.read import read_extending
+from xgb_numba.tables.text_checks import check_text
+
+# From the margins and the training rows, the gradients and hessians.
+Gradients = Callable[[np.ndarray, DMatrix], tuple[Any, Any]]
+
+
+def untrained_model(params: Mapping[str, Any], dtrain: DMatrix) -> Model:
+    """What a booster predicts with before its first round. As in XGBoost, that is 0.5."""
+    settings = resolve(params)
+    n_outputs = count_outputs(settings, 1 if dtrain.labels is None else dtrain.labels.shape[1])
+    score = np.resize(0.5 if settings["base_score"] is None else settings["base_score"], n_outputs)
+    return Model(
+        forest=Forest.from_rounds([]),
+        schema=dtrain.table.schema,
+        intercept=objective_of(settings["objective"]).link.from_base_score(score),
+        params={**params, "objective": settings["objective"]},
+        missing=dtrain.missing,
+    )
+
+
+def training_settings(params: Mapping[str, Any], dtrain: DMatrix) -> dict[str, Any]:
+    """The checked parameters, with those that a DMatrix may hold."""
+    settings = resolve(params)
+    warn_of_unused(settings)
+    if dtrain.max_bin is not None:
+        if "max_bin" in params and settings["max_bin"] != dtrain.max_bin:
+            raise ValueError(f"max_bin is {settings['max_bin']}, but {dtrain.max_bin} in dtrain.")
+        settings["max_bin"] = checked("max_bin", dtrain.max_bin)
+    if dtrain.feature_weights is not None:
+        settings["feature_weights"] = checked("feature_weights", dtrain.feature_weights)
+    return settings
+
+
+@dataclasses.dataclass
+class _LatestGradients:
+    """Lets each round bring its own function, though a `Trainer` takes one for all."""
+
+    dtrain: DMatrix
+    function: Gradients
+
+    def __call__(self, targets: Targets, margins: np.ndarray) -> tuple[Any, Any]:
+        return self.function(copy_for_user(margins), self.dtrain)
+
+
+class Updater:
+    """Keeps a `Trainer` between rounds, so that the rows are binned and predicted only once."""
+
+    def __init__(
+        self,
+        params: Mapping[str, Any],
+        dtrain: DMatrix,
+        gradients: Gradients | None,
+        earlier: Model | None,
+    ) -> None:
+        if callable(params.get("objective")) and gradients is None:
+            raise ValueError("This model has an objective function of yours, so pass it as fobj.")
+        self._inputs = _inputs(dtrain)
+        self._gradients = None if gradients is None else _LatestGradients(dtrain, gradients)
+        settings, missing = training_settings(params, dtrain), dtrain.missing
+        table = dtrain.table
+        if earlier is not None:
+            missing = earlier.missing if np.isnan(missing) else missing
+            table = read_extending(
+                table, earlier.schema, missing=missing, absent_is_missing=earlier.absent_is_missing
+            )
+        check_text(table.schema)
+        if gradients is not None and dtrain.labels is None:  # The user's gradients need none.
+            labels = np.zeros((table.n_rows, 1))
+        else:
+            labels = labelled(dtrain).get_label().reshape(table.n_rows, -1)
+        targets = read_targets(table.n_rows, labels, dtrain.weights, dtrain.base_margin, settings)
+        part = Part(table, targets, cache=dtrain.cache if table is dtrain.table else {})
+
+        # The threads go back to be used elsewhere when the booster drops this updater.
+        stack = contextlib.ExitStack()
+        weakref.finalize(self, stack.close)
+        pool = stack.enter_context(pool_for(table, settings))
+        source = LocalSource(part, [], pool)
+        self._trainer = Trainer(source, settings, pool, (), self._gradients, earlier)
+        self.starting_model = self._trainer.starting_model(dict(params), missing)
+
+    def serves(self, dtrain: DMatrix, gradients: Gradients | None) -> bool:
+        pairs = zip(self._inputs, _inputs(dtrain), strict=True)
+        has_same_rows = all(before is now for before, now in pairs)
+        return has_same_rows and (gradients is None) == (self._gradients is None)
+
+    def boost(self, learning_rate: Any, gradients: Gradients | None) -> Round:
+        if self._gradients is not None and gradients is not None:
+            self._gradients.function = gradients
+        return self._trainer.boost(checked("learning_rate", learning_rate))
+
+
+def _inputs(data: DMatrix) -> tuple[Any, ...]:
+    """A DMatrix replaces these when they are set, and never writes to them."""
+    return data, data.table, data.labels, data.weights, data.base_margin, data.feature_weights
