@@ -22,6 +22,8 @@ from xgb_numba.tables.values import (
 )
 
 SCAN_ROWS = 2**16
+# Stands for a cell that has no quick form as a Python object, and must be read as a column.
+UNREAD = object()
 _REAL = (numbers.Real, decimal.Decimal, np.bool_)
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 

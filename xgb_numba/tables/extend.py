@@ -45,7 +45,7 @@ def extended_schema(frame: Frame, earlier: Schema, missing: Any) -> Schema:
             column = as_the_model_reads_text(column, earlier, feature, frame.is_typed)
             if feature not in labels:
                 n_categories[feature] = max(n_categories[feature], _n_codes(column, name, missing))
-            elif not holds_codes(column, frame):
+            elif not holds_codes(column, frame.numbers_are_codes):
                 labels[feature] += _new_labels(with_missing(column, missing), earlier, feature)
                 n_categories[feature] = len(labels[feature])
             check_category_count(n_categories[feature], name)

@@ -48,13 +48,12 @@ class Frame:
     names: tuple[str, ...] | None
     # From a column's position, and its name for use in errors.
     column: Callable[[int, str], Column]
-    # The first row's cells at some positions, as Python objects. None stands for a cell that must
-    # be read as a column.
+    # The first row's cells at some positions, as Python objects, of which any may be `UNREAD`.
     first_row: Callable[[Sequence[int]], Sequence[Any]] | None = None
     # Whether the container gives each column a type. If not, text may be its way to hold numbers.
     is_typed: bool = True
     # Whether numbers in a categorical column are the model's codes, rather than its labels.
-    holds_codes: bool = False
+    numbers_are_codes: bool = False
     is_series: bool = False
 
 
@@ -139,7 +138,7 @@ def table_frame(table: Table) -> Frame:
         (table.n_rows, own.n_features),
         own.names,
         lambda position, name: table_column(table, position),
-        holds_codes=own.names is None and not own.labels and not _has_parsed_text(table),
+        numbers_are_codes=own.names is None and not own.labels and not _has_parsed_text(table),
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from xgb_numba.tables.columns import (
+    UNREAD,
     Column,
     Converted,
     blank_column,
@@ -59,8 +60,8 @@ def _is_pandas_type(type_: pa.DataType) -> bool:
 
 
 def first_cell(array: pa.ChunkedArray) -> object:
-    """The first value as a Python object, or None for a time, which might not fit in one."""
-    return None if _types.is_temporal(array.type) else array[0].as_py()
+    """The first value as a Python object, or `UNREAD` for a time, which might not fit one."""
+    return UNREAD if _types.is_temporal(array.type) else array[0].as_py()
 
 
 def _dictionary_column(array: pa.ChunkedArray) -> Column:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xgb_numba.tables.columns import Column, Converted, numpy_column
+from xgb_numba.tables.columns import UNREAD, Column, Converted, numpy_column
 from xgb_numba.tables.values import KINDS, float_dtype
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -42,14 +42,14 @@ def pandas_column(array: Any, name: str) -> Column:
 
 
 def first_cell(array: Any) -> object:
-    """The first value as a Python object, or None if there is no quick way to it."""
+    """The first value as a Python object, or `UNREAD` if there is no quick way to it."""
     if type(array) is np.ndarray:
-        return array.item(0) if array.dtype.kind in "fiubO" else None
+        return array.item(0) if array.dtype.kind in "fiubO" else UNREAD
     if type(array) is pd.Categorical:
         code = array.codes.item(0)
         cell = None if code < 0 else array.dtype.categories.array[code]
     elif array.dtype.kind in "mM":
-        return None  # Python's own types may be too small for it.
+        return UNREAD  # Python's own types may be too small for it.
     else:
         cell = array[0]
     return cell.item() if isinstance(cell, np.number | np.bool_) else cell

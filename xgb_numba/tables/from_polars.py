@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from xgb_numba.tables.columns import (
+    UNREAD,
     Column,
     Converted,
     blank_column,
@@ -69,14 +70,14 @@ def polars_column(series: pl.Series, name: str) -> Column:
 
 
 def first_row(frame: pl.DataFrame, positions: Sequence[int]) -> list[Any]:
-    """Cells as Python objects, with None for any other than numbers and text."""
+    """Cells as Python objects, with `UNREAD` for any other than numbers and text."""
     is_plain = [type(type_) in _PLAIN_TYPES for type_ in frame.dtypes]
     if all(is_plain):
         row = frame.row(0)
         return [row[position] for position in positions]
     # A date may lie past the year 9999, where Python's own type ends.
     columns = frame.get_columns()
-    return [columns[position].item(0) if is_plain[position] else None for position in positions]
+    return [columns[position].item(0) if is_plain[position] else UNREAD for position in positions]
 
 
 def _codes(series: pl.Series) -> np.ndarray:

@@ -16,7 +16,6 @@ from xgb_numba.tables.columns import (
     plain_labels,
     recoded,
 )
-from xgb_numba.tables.frames import Frame
 from xgb_numba.tables.labels import find_codes, warn_of_unseen
 from xgb_numba.tables.messages import listed
 from xgb_numba.tables.schema import CONTENTS, NUMERIC_KINDS, Schema, label_contents, label_types
@@ -93,22 +92,28 @@ def codes_column(values: np.ndarray, n_categories: int) -> Column:
 
 
 def match_column(
-    column: Column, schema: Schema, feature: int, missing: Any, frame: Frame
+    column: Column,
+    schema: Schema,
+    feature: int,
+    missing: Any,
+    is_typed: bool,
+    numbers_are_codes: bool = False,
 ) -> Column:
-    """A column of `frame` as the model's `feature`."""
+    """`column` as the model's `feature`. The flags describe its container, as in `Frame`."""
     kind = schema.kinds[feature]
-    column = as_the_model_reads_text(column, schema, feature, frame.is_typed)
+    column = as_the_model_reads_text(column, schema, feature, is_typed)
     matched: Column | None
     if kind in NUMERIC_KINDS:
         numeric = column if column.kind in NUMERIC_KINDS else labels_as_numbers(column)
         matched = None if numeric is None else with_missing(numeric, missing)
     elif kind != "category":
-        matched = column if column.kind == kind and _zones_agree(column, schema, feature) else None
+        is_alike = column.kind == kind and schema.allows_zone(feature, column.time_zone)
+        matched = column if is_alike else None
     elif column.kind in ("instant", "duration"):
         matched = None
     elif feature not in schema.labels:
         matched = _by_code(column, schema, feature, missing)
-    elif holds_codes(column, frame):
+    elif holds_codes(column, numbers_are_codes):
         if feature in schema.ambiguous and not with_missing(column, missing).is_blank():
             raise _ambiguity(schema, feature)
         matched = _by_code(column, schema, feature, missing)
@@ -121,9 +126,9 @@ def match_column(
     raise _column_conflict(column, schema, feature)
 
 
-def holds_codes(column: Column, frame: Frame) -> bool:
+def holds_codes(column: Column, numbers_are_codes: bool) -> bool:
     """Whether a column holds the codes of a model's categories, rather than their labels."""
-    return column.labels is None and (frame.holds_codes or column.kind == "category")
+    return column.labels is None and (numbers_are_codes or column.kind == "category")
 
 
 def as_the_model_reads_text(column: Column, schema: Schema, feature: int, is_typed: bool) -> Column:
@@ -140,12 +145,6 @@ def _is_blank(column: Column) -> bool:
     if column.labels is not None and not any(str(label).strip() for label in column.labels):
         return True
     return column.is_blank()
-
-
-def _zones_agree(column: Column, schema: Schema, feature: int) -> bool:
-    if column.time_zone is None:
-        return feature not in schema.time_zones
-    return feature not in schema.zoneless
 
 
 def _column_conflict(column: Column, schema: Schema, feature: int) -> ValueError:

@@ -96,6 +96,10 @@ class Schema:
             if "numbers" in self.label_types[feature] and list(labels) != list(range(len(labels)))
         )
 
+    def allows_zone(self, feature: int, zone: object | None) -> bool:
+        """Whether new dates have a time zone, of any kind, exactly if those in training had."""
+        return feature not in (self.time_zones if zone is None else self.zoneless)
+
     def contents(self, feature: int) -> str:
         """What a column holds, in the words of an error message."""
         if feature in self.labels:
