@@ -15,6 +15,8 @@ MIN_TILE_ROWS = 512
 
 
 class ArrayTable(Table):
+    """Cells under `mask` are missing. `has_valid_codes` skips the check of categorical columns."""
+
     def __init__(
         self,
         values: np.ndarray,
@@ -28,19 +30,20 @@ class ArrayTable(Table):
         self.missing = missing
         self.mask = mask
         self.n_rows = len(values)
-        stored, flags = values.dtype, values.flags
-        self.dtype = dtype = float_dtype(stored)
-        self._marker = marker = missing_marker(missing, stored)
-        native = flags.c_contiguous and flags.aligned and stored == dtype
-        self._checks_codes = checks = not has_valid_codes and bool(schema.n_categories)
-        self.is_view = native and marker is None and mask is None and not checks
+        self.dtype = float_dtype(values.dtype)
+        self._marker = missing_marker(missing, values.dtype)
+        self._checks_codes = not has_valid_codes and bool(schema.n_categories)
+        flags = values.flags
+        suits_kernels = flags.c_contiguous and flags.aligned and values.dtype == self.dtype
+        needs_cleaning = self._marker is not None or mask is not None or self._checks_codes
+        self.is_view = suits_kernels and not needs_cleaning
 
     def block(self, start: int, stop: int, features: np.ndarray | None = None) -> np.ndarray:
         rows = self.values[start:stop]
         if features is None and self.is_view:
             return rows
         if features is None:
-            block = rows.astype(self.dtype, order="F" if _by_column(rows) else "C")
+            block = rows.astype(self.dtype, order="F" if _is_column_major(rows) else "C")
         else:
             block = np.require(rows[:, features], self.dtype, ["F", "A"])
         self._clean(block, slice(start, stop), features)
@@ -49,7 +52,7 @@ class ArrayTable(Table):
     def columns(self, features: np.ndarray) -> np.ndarray:
         features = np.asarray(features, np.intp)
         out = np.empty((len(features), self.n_rows), self.dtype)
-        if _by_column(self.values):
+        if _is_column_major(self.values):
             for column, feature in zip(out, features, strict=True):
                 column[:] = self.values[:, feature]
         else:
@@ -66,17 +69,21 @@ class ArrayTable(Table):
 
     def _clean(self, block: np.ndarray, rows: slice, features: np.ndarray | None) -> None:
         """Writes NaN over whatever is missing in a copy of those rows and features."""
-        mark_missing(block.T if _by_column(block) else block, self._marker)
+        chosen = slice(None) if features is None else features
+        # Marking is quickest in the order in which the values lie in memory.
+        mark_missing(block.T if _is_column_major(block) else block, self._marker)
         if self.mask is not None:
-            block[self.mask[rows, slice(None) if features is None else features]] = np.nan
+            block[self.mask[rows, chosen]] = np.nan
         if self._checks_codes:
-            counts = self.schema.code_limits[slice(None) if features is None else features]
-            coded = np.flatnonzero(counts >= 0)
-            codes = block[:, coded]
-            block[:, coded] = np.where(is_code(codes, counts[coded]), codes, np.nan)
+            n_categories = self.schema.code_limits[chosen]
+            categorical = np.flatnonzero(n_categories >= 0)
+            codes = block[:, categorical]
+            is_known = is_code(codes, n_categories[categorical])
+            block[:, categorical] = np.where(is_known, codes, np.nan)
 
 
-def _by_column(values: np.ndarray) -> bool:
+def _is_column_major(values: np.ndarray) -> bool:
+    """Whether a column's values lie closer together in memory than a row's."""
     return abs(values.strides[0]) <= abs(values.strides[1])
 
 

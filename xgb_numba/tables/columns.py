@@ -21,7 +21,7 @@ from xgb_numba.tables.values import (
     seconds,
 )
 
-SCAN_ROWS = 2**16
+BLANK_SCAN_ROWS = 2**16
 # Stands for a cell that has no quick form as a Python object, and must be read as a column.
 UNREAD = object()
 _REAL = (numbers.Real, decimal.Decimal, np.bool_)
@@ -29,12 +29,13 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 @dataclass(slots=True)
-class Converted:
+class LazyValues:
     """Stands for an array that would be a copy, and converts only the slice that is asked for."""
 
     source: Any
     convert: Callable[[Any], np.ndarray]
-    dtype: np.dtype  # of the values in the source, nulls aside
+    # This is the type of the values in the source, whose nulls may make the slices floats.
+    dtype: np.dtype
 
     def __len__(self) -> int:
         return len(self.source)
@@ -45,9 +46,11 @@ class Converted:
 
 @dataclass(slots=True)
 class Column:
+    """Numbers, times, or the codes of categories. Only categories may have labels."""
+
     kind: Kind
     # Null is NaN or NaT. A category's values are integer codes, with -1 for null.
-    values: np.ndarray | Converted
+    values: np.ndarray | LazyValues
     labels: Sequence[Any] | None = None
     # Whether the codes come from the column's type, and so do not depend on its rows.
     is_declared: bool = False
@@ -65,6 +68,7 @@ class Column:
         return FLOAT32 if self.kind == "category" else float_dtype(self.values.dtype)
 
     def read(self, rows: slice, out: np.ndarray) -> None:
+        """Writes those rows to `out` as floats, with NaN for every kind of missing value."""
         part = self.values[rows]
         out[:] = seconds(part) if part.dtype.kind in "mM" else part
         marker = -1 if self.kind == "category" else self.marker
@@ -85,8 +89,8 @@ class Column:
         n_rows = len(self.values)
         if n_rows and not np.isnan(self.floats(0, 1)[0]):
             return False
-        starts = range(0, n_rows, SCAN_ROWS)
-        return all(np.isnan(self.floats(start, start + SCAN_ROWS)).all() for start in starts)
+        starts = range(0, n_rows, BLANK_SCAN_ROWS)
+        return all(np.isnan(self.floats(start, start + BLANK_SCAN_ROWS)).all() for start in starts)
 
 
 def blank_column(n_rows: int) -> Column:
@@ -101,6 +105,7 @@ def unsupported(name: str, dtype: Any) -> TypeError:
 
 
 def code_dtype(n_categories: int) -> np.dtype:
+    """The smallest signed integer type that holds every code, and -1."""
     return np.min_scalar_type(-n_categories - 1)
 
 
@@ -143,6 +148,7 @@ def numpy_column(values: np.ndarray, name: str) -> Column:
 def object_column(items: list[Any], name: str) -> Column:
     """A column from Python objects, which must all be of one family, nulls aside."""
     types = set(map(type, items))
+    # Looking for other nulls is slow, and the commonest columns cannot hide any.
     if not (types <= {str, type(None)} or types <= {float, int, bool, type(None)}):
         items = _nulls_as_none(items)
         types = set(map(type, items))
@@ -155,8 +161,9 @@ def object_column(items: list[Any], name: str) -> Column:
 
     if all_are(str):
         labels = list(set(items) - {None})
-        positions: dict[Any, int] = {label: code for code, label in enumerate(labels)} | {None: -1}
-        codes = np.fromiter(map(positions.__getitem__, items), np.int32, len(items))
+        code_of: dict[Any, int] = {label: code for code, label in enumerate(labels)}
+        code_of[None] = -1
+        codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
         return Column("category", codes, labels, is_plain_text=True)
     if all_are(datetime.date, np.datetime64):
         values = np.array(list(map(time_as_seconds, items)))
@@ -215,7 +222,9 @@ def _time_zone(moments: list[Any], name: str) -> str | None:
 
 def _nulls_as_none(items: list[Any]) -> list[Any]:
     pandas = sys.modules.get("pandas")
-    null_types = {type(np.ma.masked)} | ({type(pandas.NA), type(pandas.NaT)} if pandas else set())
+    null_types: set[type] = {type(np.ma.masked)}
+    if pandas is not None:
+        null_types |= {type(pandas.NA), type(pandas.NaT)}
     has_nan = (float, np.floating, decimal.Decimal, np.datetime64, np.timedelta64)
     return [
         None if type(item) in null_types or (isinstance(item, has_nan) and item != item) else item
@@ -227,7 +236,8 @@ def time_as_seconds(item: Any) -> float:
     """One date, time or duration, rounded as `seconds` rounds it."""
     if item is None:
         return np.nan
-    item = getattr(item, "asm8", item)  # pandas' scalars have nanoseconds
+    # pandas' scalars have nanoseconds, which only their NumPy form shows.
+    item = getattr(item, "asm8", item)
     if isinstance(item, np.generic):
         return seconds(np.array([item]))[0]
     if isinstance(item, datetime.time):

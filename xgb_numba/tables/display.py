@@ -20,7 +20,7 @@ def show_time(schema: Schema, feature: int, seconds: float) -> str:
         if schema.kinds[feature] == "duration":
             return _show_duration(seconds)
         return _show_instant(seconds, schema.time_zones.get(feature))
-    except OverflowError:  # beyond Python's years 1 to 9999
+    except OverflowError:  # Python's dates cover only the years 1 to 9999.
         return f"{seconds:g} s"
 
 
@@ -33,7 +33,9 @@ def _show_instant(seconds: float, zone: str | None) -> str:
     moment = _EPOCH + timedelta(seconds=seconds)
     if zone is not None:
         moment = moment.astimezone(_time_zone(zone))
-    text = moment.replace(tzinfo=None).isoformat(" ").removesuffix(":00").removesuffix(" 00:00")
+    text = moment.replace(tzinfo=None).isoformat(" ")
+    # Zero seconds are left out, and then a time of midnight.
+    text = text.removesuffix(":00").removesuffix(" 00:00")
     return text if zone is None else f"{text} {moment.tzname()}"
 
 
@@ -44,4 +46,4 @@ def _time_zone(name: str) -> tzinfo | None:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        return UTC  # still the right moment, since the text names its zone
+        return UTC  # The moment is still right, since the text names its zone.

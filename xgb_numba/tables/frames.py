@@ -16,6 +16,8 @@ from xgb_numba.tables.values import FLOAT32, FLOAT64, KINDS
 
 
 class FrameTable(Table):
+    """A table whose columns each keep their own type until they are read."""
+
     def __init__(self, parts: list[Column], schema: Schema, n_rows: int, missing: Any) -> None:
         self.parts = parts
         self.schema = schema
@@ -46,7 +48,7 @@ class Frame:
 
     shape: tuple[int, int]
     names: tuple[str, ...] | None
-    # From a column's position, and its name for use in errors.
+    # Gives the column at a position. Its second argument is the name to use in errors.
     column: Callable[[int, str], Column]
     # The first row's cells at some positions, as Python objects, of which any may be `UNREAD`.
     first_row: Callable[[Sequence[int]], Sequence[Any]] | None = None

@@ -6,7 +6,7 @@ import pyarrow as pa
 from xgb_numba.tables.columns import (
     UNREAD,
     Column,
-    Converted,
+    LazyValues,
     blank_column,
     code_dtype,
     object_column,
@@ -29,18 +29,18 @@ def arrow_column(array: pa.Array | pa.ChunkedArray, name: str) -> Column:
     if (dtype := _NUMPY_DTYPES.get(type_.id)) is not None:
         if array.num_chunks == 1 and array.null_count == 0:
             return Column(KINDS[dtype.kind], _to_numpy(array))
-        return Column(KINDS[dtype.kind], Converted(array, _to_numpy, dtype))
+        return Column(KINDS[dtype.kind], LazyValues(array, _to_numpy, dtype))
     if _types.is_boolean(type_):
-        return Column("bool", Converted(array, _booleans, np.dtype(bool)))
+        return Column("bool", LazyValues(array, _booleans, np.dtype(bool)))
     if _types.is_decimal(type_):
-        return Column("float", Converted(array, _decimals, FLOAT64))
+        return Column("float", LazyValues(array, _decimals, FLOAT64))
     if _types.is_timestamp(type_) or _types.is_date(type_):
         zone = getattr(type_, "tz", None)
-        return Column("instant", Converted(array, _to_numpy, FLOAT64), time_zone=zone)
+        return Column("instant", LazyValues(array, _to_numpy, FLOAT64), time_zone=zone)
     if _types.is_duration(type_):
-        return Column("duration", Converted(array, _to_numpy, FLOAT64))
+        return Column("duration", LazyValues(array, _to_numpy, FLOAT64))
     if _types.is_time(type_):
-        return Column("duration", Converted(array, _since_midnight, FLOAT64))
+        return Column("duration", LazyValues(array, _since_midnight, FLOAT64))
     if _types.is_dictionary(type_):
         return _dictionary_column(array)
     if array.null_count == len(array):
@@ -66,21 +66,22 @@ def first_cell(array: pa.ChunkedArray) -> object:
 
 def _dictionary_column(array: pa.ChunkedArray) -> Column:
     # Each chunk has a dictionary of its own, in which a label may be null or occur twice.
-    positions: dict[object, int] = {}
+    code_of: dict[object, int] = {}
+
+    def code_for(label: object) -> int:
+        if label is None or label != label:
+            return -1
+        return code_of.setdefault(label, len(code_of))
+
     parts = [np.empty(0, np.int8)]
     previous, new_codes = None, []
     for chunk in array.chunks:
         if previous is None or not chunk.dictionary.equals(previous):
             previous = chunk.dictionary
-            new_codes = [
-                -1
-                if label is None or label != label
-                else positions.setdefault(label, len(positions))
-                for label in _objects(previous)
-            ]
-        parts.append(recoded(_codes(chunk), new_codes, len(positions)))
-    codes = np.concatenate(parts, dtype=code_dtype(len(positions)))
-    labels, is_ordered = list(positions), array.type.ordered
+            new_codes = list(map(code_for, _objects(previous)))
+        parts.append(recoded(_codes(chunk), new_codes, len(code_of)))
+    codes = np.concatenate(parts, dtype=code_dtype(len(code_of)))
+    labels, is_ordered = list(code_of), array.type.ordered
     return Column("category", codes, labels, is_declared=True, is_ordered=is_ordered)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xgb_numba.tables.columns import UNREAD, Column, Converted, numpy_column
+from xgb_numba.tables.columns import UNREAD, Column, LazyValues, numpy_column
 from xgb_numba.tables.values import KINDS, float_dtype
 
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -25,7 +25,7 @@ def pandas_column(array: Any, name: str) -> Column:
     if isinstance(dtype, pd.StringDtype):
         return _text_column(array)
     if isinstance(array, _NULLABLE):
-        return Column(KINDS[dtype.kind], Converted(array, _unmasked, dtype.numpy_dtype))
+        return Column(KINDS[dtype.kind], LazyValues(array, _unmasked, dtype.numpy_dtype))
     if isinstance(dtype, pd.DatetimeTZDtype):
         return Column("instant", array.view(dtype.base), time_zone=str(dtype.tz))
     if isinstance(dtype, pd.PeriodDtype):
@@ -36,8 +36,8 @@ def pandas_column(array: Any, name: str) -> Column:
         return arrow_column(array.__arrow_array__(), name)
     if isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf":
         fill = np.nan if pd.isna(array.fill_value) else array.fill_value
-        entries = _Entries(array.sp_index.to_int_index().indices, array.sp_values, fill)
-        return Column(KINDS[dtype.kind], Converted(range(len(array)), entries, dtype.subtype))
+        entries = _SparseRows(array.sp_index.to_int_index().indices, array.sp_values, fill)
+        return Column(KINDS[dtype.kind], LazyValues(range(len(array)), entries, dtype.subtype))
     return pandas_column(np.asarray(array), name)
 
 
@@ -65,7 +65,7 @@ def _unmasked(array: Any) -> np.ndarray:
 
 
 @dataclass(slots=True)
-class _Entries:
+class _SparseRows:
     """A sparse column. Slicing pandas' own would visit every entry for each block of rows."""
 
     rows: np.ndarray
@@ -73,7 +73,9 @@ class _Entries:
     fill: float
 
     def __call__(self, rows: range) -> np.ndarray:
-        first, last = self.rows.searchsorted(np.array([rows.start, rows.stop], self.rows.dtype))
+        # Bounds of another type would make NumPy convert every stored row number.
+        bounds = np.array([rows.start, rows.stop], self.rows.dtype)
+        first, last = self.rows.searchsorted(bounds)
         out = np.full(len(rows), self.fill, float_dtype(self.values.dtype))
         out[self.rows[first:last] - rows.start] = self.values[first:last]
         return out

@@ -9,7 +9,7 @@ import polars as pl
 from xgb_numba.tables.columns import (
     UNREAD,
     Column,
-    Converted,
+    LazyValues,
     blank_column,
     code_dtype,
     object_column,
@@ -18,11 +18,9 @@ from xgb_numba.tables.columns import (
 )
 from xgb_numba.tables.values import FLOAT64, KINDS
 
+_NUMBER_NAMES = [f"{kind}{bits}" for kind in ("Int", "UInt", "Float") for bits in (8, 16, 32, 64)]
 _NUMPY_DTYPES = {
-    getattr(pl, name): np.dtype(name.lower())
-    for family in ("Int", "UInt", "Float")
-    for name in (f"{family}{bits}" for bits in (8, 16, 32, 64))
-    if hasattr(pl, name)
+    getattr(pl, name): np.dtype(name.lower()) for name in _NUMBER_NAMES if hasattr(pl, name)
 }
 _PLAIN_TYPES = {*_NUMPY_DTYPES, pl.Boolean, pl.String, pl.Categorical, pl.Enum}
 
@@ -34,24 +32,24 @@ def polars_column(series: pl.Series, name: str) -> Column:
         dtype = _NUMPY_DTYPES[family]
         if series.n_chunks() == 1 and not series.has_nulls():
             return Column(KINDS[dtype.kind], series.to_numpy())
-        return Column(KINDS[dtype.kind], Converted(series, pl.Series.to_numpy, dtype))
+        return Column(KINDS[dtype.kind], LazyValues(series, pl.Series.to_numpy, dtype))
     if family is pl.Enum:
         labels = type_.categories.to_list()
         codes = _codes(series).astype(code_dtype(len(labels)))
         return Column("category", codes, labels, is_declared=True, is_ordered=True)
     if family is pl.Boolean:
-        return Column("bool", Converted(series, _floats, np.dtype(bool)))
+        return Column("bool", LazyValues(series, _floats, np.dtype(bool)))
     if type_.is_integer():
-        return Column("int", Converted(series, _floats, FLOAT64))
+        return Column("int", LazyValues(series, _floats, FLOAT64))
     if family is pl.Decimal:
-        return Column("float", Converted(series, _decimals, FLOAT64))
+        return Column("float", LazyValues(series, _decimals, FLOAT64))
     if family in (pl.Datetime, pl.Date):
         zone = getattr(type_, "time_zone", None)
-        return Column("instant", Converted(series, pl.Series.to_numpy, FLOAT64), time_zone=zone)
+        return Column("instant", LazyValues(series, pl.Series.to_numpy, FLOAT64), time_zone=zone)
     if family is pl.Duration:
-        return Column("duration", Converted(series, pl.Series.to_numpy, FLOAT64))
+        return Column("duration", LazyValues(series, pl.Series.to_numpy, FLOAT64))
     if family is pl.Time:
-        return Column("duration", Converted(series, _since_midnight, FLOAT64))
+        return Column("duration", LazyValues(series, _since_midnight, FLOAT64))
     if series.null_count() == len(series):
         return blank_column(len(series))
     if family is pl.Categorical:
@@ -88,10 +86,12 @@ def _codes(series: pl.Series) -> np.ndarray:
 def _categorical_column(series: pl.Series) -> Column:
     # The codes index a pool of strings that other columns share, so only those in use count.
     pooled = _codes(series)
-    example_rows = np.full(int(pooled.max()) + 2, -1)
-    example_rows[pooled] = np.arange(len(pooled))
-    in_use = example_rows[:-1] >= 0
-    labels = series.gather(example_rows[:-1][in_use]).to_list()
+    # Each code gets some row that has it. Nulls, whose code is -1, land in a spare last place.
+    row_with_code = np.full(int(pooled.max()) + 2, -1)
+    row_with_code[pooled] = np.arange(len(pooled))
+    row_with_code = row_with_code[:-1]
+    in_use = row_with_code >= 0
+    labels = series.gather(row_with_code[in_use]).to_list()
     return Column("category", recoded(pooled, in_use.cumsum() - 1, len(labels)), labels)
 
 

@@ -129,19 +129,17 @@ def _blank_like(column: Column, enable_categorical: bool) -> Column:
 
 
 def _as_declared(column: Column, kind: Kind, name: str, missing: Any) -> Column:
+    """A column as the kind that `feature_types` gives it."""
     if column.kind in NUMERIC_KINDS:
         return replace(column, kind=kind)
     if (column.kind == "category") == (kind == "category"):
         return column
     numeric = labels_as_numbers(column)
     if numeric is None:
+        declared = "categorical" if kind == "category" else "numeric"
+        found = "times" if kind == "category" else "text"
         raise ValueError(
-            f"feature_types says that column {name!r} is "
-            + (
-                "categorical, but it holds times."
-                if kind == "category"
-                else "numeric, but it holds text."
-            )
+            f"feature_types says that column {name!r} is {declared}, but it holds {found}."
         )
     return replace(with_missing(numeric, missing), kind=kind)
 

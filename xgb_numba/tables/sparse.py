@@ -29,7 +29,7 @@ class SparseTable(Table):
     def block(self, start: int, stop: int, features: np.ndarray | None = None) -> np.ndarray:
         rows = self.sparse_rows()
         if features is None:
-            return self._dense(rows, np.arange(*slice(start, stop).indices(self.n_rows)))
+            return self._dense(rows, np.arange(start, min(stop, self.n_rows)))
         part = rows[start:stop][:, features]
         return self._dense(part, np.arange(part.shape[0]))
 
@@ -56,6 +56,7 @@ class SparseTable(Table):
         return self._form("csr")
 
     def _form(self, name: str) -> Any:
+        """The matrix as "csr" or "csc". If two threads convert it at once, both get one copy."""
         if name not in self._forms:
             self._forms.setdefault(name, self.matrix.asformat(name))
         return self._forms[name]
@@ -66,12 +67,17 @@ class SparseTable(Table):
         out = np.full((len(lines), length), self.fill, self.dtype)
         starts = matrix.indptr[lines]
         sizes = matrix.indptr[lines + 1] - starts
-        entries = np.arange(sizes.sum()) + np.repeat(starts - (sizes.cumsum() - sizes), sizes)
-        out[np.repeat(np.arange(len(lines)), sizes), matrix.indices[entries]] = matrix.data[entries]
+        # These are the lines' entries end to end, each with its line and its place in that line.
+        line_of_entry = np.repeat(np.arange(len(lines)), sizes)
+        n_entries_before_line = sizes.cumsum() - sizes
+        place_in_line = np.arange(sizes.sum()) - n_entries_before_line[line_of_entry]
+        entries = starts[line_of_entry] + place_in_line
+        out[line_of_entry, matrix.indices[entries]] = matrix.data[entries]
         return out
 
 
 def read_sparse(X: Any, schema: Schema, missing: Any, absent_is_missing: bool) -> SparseTable:
+    """Any SciPy sparse matrix as a table. Its buffers are copied only if they must change."""
     matrix = _canonical(X)
     marker = missing_marker(missing, matrix.dtype)
     dtype = float_dtype(matrix.dtype)

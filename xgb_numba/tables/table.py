@@ -19,7 +19,8 @@ class Table(ABC):
 
     schema: Schema
     n_rows: int
-    dtype: np.dtype  # of everything that the reading methods return
+    # Everything that the reading methods return has this type.
+    dtype: np.dtype
     # The number that was read as missing, beside the nulls.
     missing: Any = np.nan
     is_sparse = False
@@ -47,9 +48,9 @@ class Table(ABC):
         return table
 
     def entries(self) -> Any:
-        """Of a sparse table: a canonical `csc_array`."""
+        """A sparse table by columns, as a `csc_array` with sorted, distinct indices."""
         raise NotImplementedError
 
     def sparse_rows(self) -> Any:
-        """Of a sparse table: a canonical `csr_array`."""
+        """A sparse table by rows, as a `csr_array` with sorted, distinct indices."""
         raise NotImplementedError

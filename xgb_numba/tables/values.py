@@ -11,7 +11,7 @@ from xgb_numba.tables.schema import MAX_CATEGORIES, Kind
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 
-# By `dtype.kind`.
+# The kind of column for each value of NumPy's `dtype.kind`.
 KINDS: dict[str, Kind] = {
     "f": "float",
     "i": "int",
@@ -45,6 +45,7 @@ def missing_marker(missing: Any, dtype: np.dtype) -> float | None:
         return marker if marker.is_integer() and abs(marker) <= 2**64 else None
     with np.errstate(over="ignore"):
         stored = float(dtype.type(marker))
+    # A marker that the type cannot hold must not match the 0 or infinity that it rounds to.
     out_of_range = stored != marker and (stored == 0 or math.isinf(stored))
     return None if out_of_range else stored
 
