@@ -84,10 +84,10 @@ def test_true_gradients_with_other_hessians_give_steps_that_descend(name, consta
 
 
 def test_each_of_several_expectiles_follows_its_own_level():
-    levels, margins = np.array([0.1, 0.5, 0.9]), rng.normal(size=(3, N_ROWS))
+    # Far above 0, the softplus is a straight line.
+    levels, margins = np.array([0.1, 0.5, 0.9]), rng.normal([[-50], [50], [50]], 2, (3, N_ROWS))
     residuals = OBJECTIVES["reg:expectileerror"].link.to_prediction(margins.T).T - LABELS
-    # Where residuals are large, the softplus counts as a straight line.
-    gradients, hessians = differentiate("reg:expectileerror", margins, levels, scale=100.0)
+    gradients, hessians = differentiate("reg:expectileerror", margins, levels)
     np.testing.assert_allclose(
         hessians, np.where(residuals > 0, 1 - levels[:, None], levels[:, None])
     )

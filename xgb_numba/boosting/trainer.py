@@ -93,6 +93,7 @@ class Trainer:
             absent_is_missing=earlier is not None and earlier.absent_is_missing,
             attributes={} if earlier is None else earlier.attributes,
             classes=None if earlier is None else earlier.classes,
+            fitted_with_base_margin=self.survey.has_base_margin,
             fitted_on_sparse=source.is_sparse and source.fill == 0,
             fitted_with_missing=has_missing
             or (earlier is not None and earlier.fitted_with_missing),

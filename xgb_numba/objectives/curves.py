@@ -38,7 +38,10 @@ def binary_area(area: Area, labels: np.ndarray, scores: np.ndarray, weights: np.
 
 
 def mean_area(targets: Targets, scores: np.ndarray, area: Area) -> float:
-    """Several labels count equally. Classes count one against the rest, each by its weight."""
+    """Several labels count equally. Classes count one against the rest.
+
+    As in XGBoost, each class counts by its weight in the ROC area, and equally in the other.
+    """
     labels = targets.labels
     weights = np.ones(len(labels)) if targets.weights is None else targets.weights
     if scores.shape[1] == labels.shape[1]:
@@ -50,4 +53,4 @@ def mean_area(targets: Targets, scores: np.ndarray, area: Area) -> float:
     class_weights = np.bincount(classes, weights)
     present = np.flatnonzero(class_weights)
     areas = [binary_area(area, 1.0 * (classes == c), scores[:, c], weights) for c in present]
-    return float(np.average(areas, weights=class_weights[present]))
+    return float(np.average(areas, weights=class_weights[present] if area is roc_area else None))

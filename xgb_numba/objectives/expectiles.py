@@ -4,8 +4,6 @@ The gap is the softplus of that output's margin, so levels never cross. Here eac
 the residuals of its own level alone, once the outputs before it have had their turn in the round.
 """
 
-import math
-
 import numpy as np
 
 from xgb_numba.jit.decorators import helper, inline, task
@@ -14,12 +12,13 @@ from xgb_numba.jit.maths import exp, log
 from xgb_numba.objectives.gradients import Derivatives, block_by_block, block_of, total_block
 from xgb_numba.objectives.intercepts import TrainingLabels, label_means
 from xgb_numba.objectives.links import EPS, Link
-from xgb_numba.objectives.record import Objective, RoundScale, Settings
+from xgb_numba.objectives.record import TYPICAL_RESIDUAL, Objective, Settings
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.parameter_checks import Parameter, level_list
 
-# A gap counts as closed below this, or below this share of the residuals' size if that is less.
-_CLOSED_GAP = 0.01
+# The softplus bends only near 0, so residuals that are typically larger than this are all alike.
+_LARGEST_SIZE = 0.5
+_CLOSED_GAP = 0.01  # A gap counts as closed below this share of the residuals' size.
 
 
 def _to_expectiles(margins: np.ndarray) -> np.ndarray:
@@ -41,11 +40,6 @@ def _gap(margin: float) -> float:
 @inline
 def _share(residual: float, level: float) -> float:
     return select(residual >= 0, 1 - level, level)
-
-
-@inline
-def _root_residual(margin: float, label: float, level: float, scale: float) -> tuple[float, float]:
-    return math.sqrt(abs(margin - label)), 1.0
 
 
 @helper
@@ -74,8 +68,8 @@ def _differentiate_gap(job: Derivatives, output: int, block: int) -> None:
         for row in range(len(labels)):
             gradients[row] += _gap(lower_margins[row])
 
-    level, size = job.constants[output], job.scales[0] + EPS
-    closed_margin = log(_CLOSED_GAP * min(size, 1.0))
+    level, size = job.constants[output], min(job.scales[0] + EPS, _LARGEST_SIZE)
+    closed_margin = log(_CLOSED_GAP * size)
     for row in range(len(labels)):
         gap = _gap(margins[row])
         residual = gradients[row] + gap - labels[row]
@@ -122,5 +116,5 @@ EXPECTILE_ERROR = Objective(
     outputs=lambda settings: len(settings["expectile_alpha"]),
     outputs_take_turns=True,
     intercept=_one_step_from_the_mean,
-    round_scale=RoundScale(_root_residual, power=2),
+    round_scale=TYPICAL_RESIDUAL,
 )

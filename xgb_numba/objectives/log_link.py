@@ -23,7 +23,7 @@ _NOT_NEGATIVE = LabelRange("at least 0", lambda y, _: y >= 0)
 
 _TINY = 1e-9  # A leaf whose labels are all 0 has no minimum, and counts as having this ratio.
 _MOST_OVERSHOOT = 1.0  # how far a leaf's value may pass its minimum
-_MOST_SHORTFALL = 2.0  # how far a damped Poisson step may fall short of it
+_MOST_SHORTFALL = 4.0  # how far a damped Poisson step may fall short of it
 
 
 @inline

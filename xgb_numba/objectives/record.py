@@ -1,11 +1,13 @@
 """What an objective is: one record holds all that the rest of the package needs to know of it."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from xgb_numba.jit.decorators import inline
 from xgb_numba.objectives.gradients import Differentiator, Formula
 from xgb_numba.objectives.intercepts import TrainingLabels, label_means
 from xgb_numba.objectives.links import IDENTITY, Link
@@ -30,6 +32,15 @@ class RoundScale(NamedTuple):
 
     term: Formula  # gives a row's term, which is positive, in the place of its gradient
     power: int
+
+
+@inline
+def _root_residual(margin: float, label: float, constant: float, _: float) -> tuple[float, float]:
+    return math.sqrt(abs(margin - label)), 1.0
+
+
+# The square of the mean root is a size that outliers move little.
+TYPICAL_RESIDUAL = RoundScale(_root_residual, power=2)
 
 
 @dataclass(frozen=True)

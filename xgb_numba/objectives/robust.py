@@ -5,22 +5,56 @@ only choose the splits, and a leaf rule then finds each leaf's value from its re
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from xgb_numba.binning.sketch import Summary
 from xgb_numba.jit.decorators import inline
 from xgb_numba.jit.intrinsics import select
-from xgb_numba.objectives.gradients import row_by_row
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.objectives.gradients import Derivatives, row_by_row
 from xgb_numba.objectives.intercepts import QUANTILE_CELLS, TrainingLabels, label_quantiles
 from xgb_numba.objectives.links import Link
-from xgb_numba.objectives.record import HuberLeaves, Objective, QuantileLeaves, Settings
+from xgb_numba.objectives.record import (
+    TYPICAL_RESIDUAL,
+    HuberLeaves,
+    Objective,
+    QuantileLeaves,
+    Settings,
+)
+from xgb_numba.objectives.targets import Targets
 from xgb_numba.parameter_checks import Parameter, level_list, real_number
+
+_SOFT_WIDTH = 2.0  # in typical residuals
+_ROUNDS_PER_SHARP_ONE = 4
 
 
 @inline
 def _pinball(margin: float, label: float, level: float, scale: float) -> tuple[float, float]:
-    return select(margin > label, 1 - level, select(margin < label, -level, 0.0)), 1.0
+    """The loss's slope. With a `scale`, it fades to 0 for the rows that are near their label."""
+    nearness = abs(margin - label) / (_SOFT_WIDTH * scale)
+    fade = select(nearness < 1, math.sqrt(nearness * math.sqrt(nearness)), 1.0)
+    return select(margin >= label, 1 - level, -level) * fade, 1.0
+
+
+def _soft_and_sharp_rounds(
+    job: Derivatives, targets: Targets, settings: Settings, pool: ThreadPool
+) -> Callable[[], None]:
+    """Most rounds soften the slope, and some do not, because either alone can stall.
+
+    The true slope is the same for all rows above their margins, so it cannot part two groups that
+    are both above. The soft slope can, and it chooses better splits. But it does not average to 0
+    at the quantile, so it can go on choosing splits whose leaves have nothing left to add.
+    """
+    run = row_by_row(_pinball)(job, targets, settings, pool)
+
+    def differentiate() -> None:
+        if (job.round + 1) % _ROUNDS_PER_SHARP_ONE == 0:
+            job.scales[:] = 0
+        run()
+
+    return differentiate
 
 
 def _medians(labels: TrainingLabels, _: Settings) -> np.ndarray:
@@ -30,21 +64,23 @@ def _medians(labels: TrainingLabels, _: Settings) -> np.ndarray:
 
 ABSOLUTE_ERROR = Objective(
     name="reg:absoluteerror",
-    gradients=row_by_row(_pinball),
+    gradients=_soft_and_sharp_rounds,
     metric="mae",
     has_hessians=False,
     leaves=QuantileLeaves(),
+    round_scale=TYPICAL_RESIDUAL,
     constant=lambda _: 0.5,
     intercept=_medians,
 )
 
 QUANTILE_ERROR = Objective(
     name="reg:quantileerror",
-    gradients=row_by_row(_pinball),
+    gradients=_soft_and_sharp_rounds,
     metric="quantile",
     link=Link("quantile", lambda margins: np.sort(margins, axis=-1)),
     has_hessians=False,
     leaves=QuantileLeaves(),
+    round_scale=TYPICAL_RESIDUAL,
     parameters={"quantile_alpha": Parameter(None, level_list)},
     file_block="quantile_loss_param",
     constant=lambda settings: settings["quantile_alpha"],

@@ -32,7 +32,7 @@ SQUARED_ERROR = Objective(
 )
 
 # However large its label, a row's hessian is at least this share of the mean one.
-_LEAST_HESSIAN = 0.01
+_LEAST_HESSIAN = 0.05
 
 
 @inline
@@ -57,7 +57,7 @@ def _log_curvature(margin: float, label: float, constant: float, _: float) -> tu
 
 @inline
 def _squared_log(margin: float, label: float, _: float, mean_hessian: float) -> tuple[float, float]:
-    """A step is a weighted mean of residuals, so it cannot overshoot every label.
+    """A step is at most a weighted mean of residuals, so it cannot overshoot every label.
 
     Both are divided by the mean hessian, so that λ and min_child_weight keep their meaning. A
     row's share depends on its margin and not on its label, so the floor moves no minimum.
@@ -65,7 +65,7 @@ def _squared_log(margin: float, label: float, _: float, mean_hessian: float) -> 
     shifted = _shifted(margin, label)
     share = max(1 / (shifted * shifted * mean_hessian), _LEAST_HESSIAN)
     secant = _secant(shifted, label)
-    return (shifted - (label + 1)) * secant * share, max(secant, 0.1) * share
+    return (shifted - (label + 1)) * secant * share, max(secant * share, _LEAST_HESSIAN)
 
 
 def _mean_of_logs(labels: TrainingLabels, _: Settings) -> np.ndarray:
