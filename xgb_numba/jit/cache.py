@@ -1,74 +1,108 @@
 """Machine code on disk.
 
-Numba's own cache notices edits only in a kernel's own file, needs a writable folder, and lets
-two processes that compile at once corrupt its index. Here a file's name is a digest of all that
-the code depends on, so there is no index, nothing goes stale, and racing writers write the same.
+Numba's own cache notices edits only in a kernel's own file, needs a writable folder, and lets two
+processes that compile at once corrupt its index. Here there is no index. A folder's name is a
+digest of the versions and of this layer's source, and a file's name is a digest of the kernel's
+code, its argument types and the CPU. So nothing goes stale.
+
+A file is a SHA-256 checksum followed by an object file. One that is damaged, or that another
+process is still writing, fails the check and is compiled again.
 """
 
 import contextlib
 import functools
 import hashlib
-import pickle
+import importlib.resources
+import os
 import sys
+import time
+from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
-import numpy as np
-from numba.core import compiler, config, serialize
-from numba.core.caching import NullCache
-from numba.misc.appdirs import user_cache_dir
+import platformdirs
 
-from xgb_numba.atomic_write import write_atomically
+from xgb_numba._version import __version__
 
-_PACKAGE = Path(__file__).parents[1]
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_UNUSED_SECONDS = 30 * 24 * 3600  # after which another version's folder is deleted
+_SOURCES = importlib.resources.files(__package__)  # which also works inside a zip file
 
 
-@functools.cache
-def _build_digest() -> str:
-    versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
-    digest = hashlib.sha256(repr((versions, config.BOUNDSCHECK, config.OPT)).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
+def _digest_of_build() -> str:
+    versions = __version__, sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+    config = numba.config
+    settings = config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE
+    digest = hashlib.sha256(repr((versions, object.__basicsize__, settings)).encode())
+    for source in sorted(_SOURCES.iterdir(), key=lambda source: source.name):
+        if source.name.endswith((".py", ".pyc")):
+            digest.update(source.read_bytes())
     return digest.hexdigest()[:20]
+
+
+# The sources are read now, because an upgrade may have replaced them by the time of the first fit.
+FOLDER_NAME = f"xgb_numba-{_digest_of_build()}"
 
 
 def _folders() -> list[Path]:
     """Code is read from any of these, and written to the first that allows it."""
-    roots = [_PACKAGE / "__pycache__", Path(user_cache_dir("xgb_numba", appauthor=False))]
-    if config.CACHE_DIR:
-        roots = [Path(config.CACHE_DIR)]
-    return [root / f"xgb_numba-{_build_digest()}" for root in roots]
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, FOLDER_NAME)]
+    in_package = Path(__file__).parents[1] / "__pycache__"
+    of_user = platformdirs.user_cache_path("xgb_numba", appauthor=False)
+    return [in_package / FOLDER_NAME, of_user / FOLDER_NAME]
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def _read(file: Traversable, key: str) -> bytes | None:
+    try:
+        contents = file.read_bytes()
+    except OSError:
+        return None
+    checksum, code = contents[:_CHECKSUM_BYTES], contents[_CHECKSUM_BYTES:]
+    return code if checksum == _checksum(key, code) else None
+
+
+def read(key: str) -> bytes | None:
+    """The object file that was stored under this key, if an undamaged one exists."""
+    for folder in _folders():
+        if code := _read(folder / f"{key}.kernel", key):
+            _mark_as_used(folder)
+            return code
+    return None
+
+
+def read_from_wheel(key: str) -> bytes | None:
+    """Like `read`, for the code that was compiled when the wheel was built."""
+    return _read(_SOURCES / "precompiled" / FOLDER_NAME / f"{key}.kernel", key)
+
+
+def write(key: str, code: bytes) -> None:
+    """Stores nothing if no folder is writable."""
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"{key}.kernel").write_bytes(_checksum(key, code) + code)
+            _delete_unused_siblings(folder)
+            return
 
 
 @functools.cache
-def _announce_compilation() -> None:
-    if sys.stderr is not None and sys.stderr.isatty():
-        print("xgb_numba: compiling for this machine; later runs reuse it.", file=sys.stderr)
+def _mark_as_used(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(folder)
 
 
-class KernelCache(NullCache):
-    """The cache of one function, in the form that a Numba dispatcher calls."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def _paths(self, argument_types: Any, codegen: Any) -> list[Path]:
-        key = repr((self.name, tuple(argument_types), codegen.magic_tuple()))
-        file = hashlib.sha256(key.encode()).hexdigest()[:32] + ".kernel"
-        return [folder / file for folder in _folders()]
-
-    def load_overload(self, argument_types: Any, context: Any) -> Any:
-        for path in self._paths(argument_types, context.codegen()):
-            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-                return compiler.CompileResult._rebuild(context, *pickle.loads(path.read_bytes()))
-        _announce_compilation()
-        return None
-
-    def save_overload(self, argument_types: Any, compiled: Any) -> None:
-        for path in self._paths(argument_types, compiled.codegen):
-            with contextlib.suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(path, serialize.dumps(compiled._reduce()))
-                return
+@functools.cache
+def _delete_unused_siblings(folder: Path) -> None:
+    """Deletes the kernels of other versions that no process has used for a month."""
+    for sibling in folder.parent.glob("xgb_numba-*"):
+        with contextlib.suppress(OSError):
+            if sibling != folder and time.time() - sibling.stat().st_mtime > _UNUSED_SECONDS:
+                for file in sibling.glob("*.kernel"):
+                    file.unlink()
+                sibling.rmdir()

@@ -1,48 +1,88 @@
 """A digest of the Python code that a compiled function is made from.
 
 It is taken from the objects in memory and not from files, so it describes the code that was
-imported, whatever has happened to the files since. It follows every global name that the function
-uses. An edit therefore recompiles the kernels that reach it, and no others.
+imported, whatever has happened to the files since. It follows every helper that the function
+reaches. An edit therefore recompiles the kernels that reach it, and no others.
 """
 
+import enum
 import functools
 import hashlib
+import re
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from xgb_numba.jit.dialect import frozen
+
+
+def fingerprint(function: Any) -> str:
+    """Covers the function, the helpers that it calls, their options and their constants."""
+    digest = hashlib.sha256()
+    reached = [function]
+    for each in reached:  # the list grows as helpers are found
+        text, helpers = _describe_function(each)
+        reached += [helper for helper in dict.fromkeys(helpers) if helper not in reached]
+        # Positions tell apart helpers of one name, such as the closures of one factory.
+        digest.update(repr((text, [reached.index(helper) for helper in helpers])).encode())
+    return digest.hexdigest()
+
 
 @functools.cache
-def fingerprint(function: types.FunctionType) -> str:
-    """Covers the function, the helpers that it calls and the constants that they read."""
-    facts = [function.__module__, function.__qualname__, repr(vars(function))]
-    facts += _describe_code(function.__code__, function.__globals__)
-    facts += [_describe(cell.cell_contents) for cell in function.__closure__ or ()]
-    return hashlib.sha256("\n".join(facts).encode()).hexdigest()
+def _describe_function(function: Any) -> tuple[str, list[Any]]:
+    """A function's own code and constants as text, and the helpers that it names, in order."""
+    namespace = frozen(function).__globals__
+    names = list(_names_in(function.__code__))
+    used = [(name, namespace[name]) for name in names if name in namespace]
+    captured = [cell.cell_contents for cell in function.__closure__ or ()]
+    options = sorted(getattr(function, "compile_options", {}).items())
+    helpers: list[Any] = []
+    facts = (function.__code__, function.__defaults__, options, used, captured)
+    return _describe(facts, names, helpers), helpers
 
 
-def _describe_code(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[str]:
-    yield repr((code.co_code, code.co_names, code.co_varnames))
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    """The names of the globals and the attributes that the code uses."""
+    yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _describe_code(constant, namespace)
-        else:
-            yield repr(constant)
-    for name in code.co_names:
-        if name in namespace:
-            yield _describe(namespace[name])
+            yield from _names_in(constant)
 
 
-def _describe(value: Any) -> str:
-    if isinstance(value, types.FunctionType):
-        return fingerprint(value)
-    if isinstance(value, np.ndarray):
-        return repr((value.dtype, value.shape, value.tobytes()))
-    if isinstance(value, type):
-        return repr((value.__qualname__, getattr(value, "_fields", ())))
+def _describe(value: Any, names: list[str], helpers: list[Any]) -> str:
+    """Text that is the same in every process. Any helper that is met is added to `helpers`."""
+
+    def describe(part: Any) -> str:
+        return _describe(part, names, helpers)
+
+    if isinstance(value, tuple | list):
+        return f"{getattr(value, '_fields', '')}({','.join(map(describe, value))})"
+    if isinstance(value, set | frozenset):  # whose order changes from process to process
+        return repr(sorted(map(describe, value)))
+    if isinstance(value, types.CodeType):
+        variables = value.co_argcount, value.co_varnames, value.co_freevars
+        return describe((value.co_code, value.co_names, variables, value.co_consts))
+    if isinstance(value, types.FunctionType) and hasattr(value, "compile_options"):
+        helpers.append(value)
+        return "helper"
     if isinstance(value, types.ModuleType):
-        return value.__name__
-    # What remains is a number, a tuple of them, or an intrinsic, which prints as its name.
-    return repr(value)
+        return f"{value.__name__}{describe(_attributes_in_use(value, names))}"
+    if isinstance(value, np.ndarray | np.generic):
+        return repr((value.dtype.descr, value.shape, value.tobytes()))
+    if isinstance(value, enum.EnumType):
+        return repr(list(value))
+    if isinstance(value, type):
+        fields = getattr(value, "_fields", ()), getattr(value, "_field_defaults", {})
+        return repr((value.__module__, value.__qualname__, fields))
+    # What remains is a number, a string or something that is known by its name, as intrinsics are.
+    return re.sub(r" at 0x\w+", "", repr(value))
+
+
+def _attributes_in_use(module: types.ModuleType, names: list[str]) -> list[tuple[str, Any]]:
+    """Such as `exp` in `maths.exp(x)`. Numba has its own forms of NumPy's functions."""
+    if module is np:
+        return []
+    found = [(name, vars(module)[name]) for name in names if name in vars(module)]
+    return [(name, value) for name, value in found if not isinstance(value, types.ModuleType)]

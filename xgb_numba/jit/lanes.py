@@ -1,23 +1,47 @@
-"""Several numbers that compiled code treats as one, with the usual operators.
+"""*Lanes*: several numbers that compiled code treats as one vector, with the usual operators.
 
 Most loops are left to LLVM's vectoriser. This type is for those where it would spend the time on
 overlap tests and remainders, or choose too few lanes. LLVM fits it to any CPU's registers.
-A plain number beside lanes stands for itself in every lane.
+
+Lanes have `+`, `-`, `*`, `/` (floats), `&` (integers), `>` and `==`. Integers are compared as
+signed. A plain number beside lanes stands for itself in every lane.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba.core import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from xgb_numba.jit.buffers import element_address
-from xgb_numba.jit.intrinsics import I32, I64, call
+from xgb_numba.jit.buffers import Ints, element_address
+from xgb_numba.jit.extending import I32, I64, call_by_name, compiled_form
+from xgb_numba.jit.scalars import kernel_value, scalar_type
 
 LANES = 8
 BYTE_LANES = 32
+
+
+def _lane_count(bits_per_element: int) -> int:
+    return BYTE_LANES if bits_per_element == 8 else LANES
+
+
+class Lanes:
+    """Lanes in a kernel that runs as Python. `_define_in_python` adds their operators."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __repr__(self) -> str:
+        return f"Lanes({self.values!r})"
+
+    def spread(self, value: Any) -> np.ndarray:
+        """The values of other lanes, or a number cast to the dtype of these."""
+        if isinstance(value, Lanes):
+            return value.values
+        return np.full_like(self.values, scalar_type(self.values.dtype)(value))
 
 
 class LanesType(types.Type):
@@ -26,206 +50,306 @@ class LanesType(types.Type):
         super().__init__(f"Lanes({dtype}, {count})")
 
 
-def _lanes_of(dtype: Any) -> LanesType:
-    return LanesType(dtype, BYTE_LANES if dtype.bitwidth == 8 else LANES)
-
-
 @register_model(LanesType)
-class _Model(models.PrimitiveModel):
+class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, given: Any, lanes: LanesType) -> Any:
-    if isinstance(given, LanesType):
+def _lanes_of(dtype: Any) -> LanesType:
+    return LanesType(dtype, _lane_count(dtype.bitwidth))
+
+
+def _emit_spread(context: Any, builder: Any, value: Any, value_type: Any, lanes: LanesType) -> Any:
+    if isinstance(value_type, LanesType):
         return value
-    single = context.cast(builder, value, given, lanes.dtype)
+    single = context.cast(builder, value, value_type, lanes.dtype)
     first = builder.insert_element(context.get_value_type(lanes)(ir.Undefined), single, I32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes.count)(None))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Any, size: int) -> Any:
-    # Found from the last element, which is the one that a bounds check should see.
-    last = element_address(
-        context, builder, signature, [args[0], builder.add(args[1], I64(size - 1))]
-    )
-    return builder.bitcast(builder.gep(last, [I64(1 - size)]), vector.as_pointer())
+def vector_address(
+    context: Any, builder: Any, buffer: Any, start: Any, vector: Any, n_elements: int
+) -> Any:
+    """Where a vector lies that covers `n_elements` of the buffer."""
+    address = element_address(context, builder, buffer, start, n_elements)
+    return builder.bitcast(address, vector.as_pointer())
 
 
-@intrinsic
-def repeat(_: Any, value: Any) -> Any:
+# ---- From and to memory
+
+
+def repeat(value: Any) -> Any:
     """`value` in every lane."""
+    dtype = kernel_value(value).dtype
+    return Lanes(np.full(_lane_count(8 * dtype.itemsize), value, dtype))
+
+
+@compiled_form(repeat)
+def _repeat(_: Any, value: Any) -> Any:
     lanes = _lanes_of(value)
-    return lanes(value), lambda context, builder, _, args: _as_lanes(
-        context, builder, args[0], value, lanes
-    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _emit_spread(context, builder, args[0], value, lanes)
+
+    return lanes(value), emit
 
 
-@intrinsic
-def load(_: Any, buffer: Any, start: Any) -> Any:
+def load(buffer: Any, start: int) -> Any:
     """As many elements from `buffer[start:]` as their type has lanes."""
+    return Lanes(buffer.run(start, _lane_count(8 * buffer.array.itemsize)).copy())
+
+
+@compiled_form(load)
+def _load(_: Any, buffer: Any, start: Any) -> Any:
     lanes = _lanes_of(buffer.dtype)
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        buffer, start = args
         vector = context.get_value_type(lanes)
-        return builder.load(
-            _address(context, builder, signature, args, vector, lanes.count), align=1
-        )
+        address = vector_address(context, builder, buffer, start, vector, lanes.count)
+        return builder.load(address, align=1)
 
-    return lanes(buffer, types.int64), lower
-
-
-@intrinsic
-def store(_: Any, buffer: Any, start: Any, lanes: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args, args[2].type, lanes.count)
-        builder.store(args[2], address, align=1)
-
-    return types.none(buffer, types.int64, lanes), lower
+    return lanes(buffer, types.int64), emit
 
 
-@intrinsic(prefer_literal=True)
-def load_halves(_: Any, words: Any, start: Any, step: Any, half: Any) -> Any:
+def store(buffer: Any, start: int, lanes: Any) -> None:
+    """Writes the lanes' bits to a buffer whose elements are as wide as they are."""
+    buffer.run(start, len(lanes.values))[:] = lanes.values.view(buffer.array.dtype)
+
+
+@compiled_form(store)
+def _store(_: Any, buffer: Any, start: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        buffer, start, values = args
+        address = vector_address(context, builder, buffer, start, values.type, lanes.count)
+        builder.store(values, address, align=1)
+
+    if buffer.dtype.bitwidth != lanes.dtype.bitwidth:
+        return None
+    return types.none(buffer, types.int64, lanes), emit
+
+
+def _half_positions(step: int, half: int) -> list[int]:
+    """They are in the order that AVX2 can pick them in without crossing a register's middle."""
+    group_starts = range(0, LANES * 2 * step, 2 * step)
+    in_order = sorted(group_starts, key=lambda position: position % 8 >= 4)
+    return [position + half for position in in_order]
+
+
+def load_halves(words: Ints, start: int, step: int, half: int) -> Any:
     """From each of eight groups of `step` int64 words, its int32 number `half`.
 
-    The groups come in the order that AVX2 can pick them in without crossing a register's middle.
+    `step` and `half` must be constants. The order of the groups depends only on `step`.
     """
+    return Lanes(words.run(start, LANES * step).view(np.int32)[_half_positions(step, half)])
+
+
+@compiled_form(load_halves)
+def _load_halves(_: Any, words: Any, start: Any, step: Any, half: Any) -> Any:
     if not (isinstance(step, types.Literal) and isinstance(half, types.Literal)):
         return None
-    size = 2 * step.literal_value
-    order = sorted(range(0, LANES * size, size), key=lambda position: position % 8 >= 4)
+    n_words = LANES * step.literal_value
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(I32, LANES * size)
-        halves = builder.load(
-            _address(context, builder, signature, args, vector, vector.count // 2), align=8
-        )
-        picks = ir.VectorType(I32, LANES)([position + half.literal_value for position in order])
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(I32, 2 * n_words)
+        address = vector_address(context, builder, args[0], args[1], vector, n_words)
+        halves = builder.load(address, align=8)
+        picks = ir.VectorType(I32, LANES)(_half_positions(step.literal_value, half.literal_value))
         return builder.shuffle_vector(halves, halves, picks)
 
-    return LanesType(types.int32, LANES)(words, types.int64, step, half), lower
+    return LanesType(types.int32, LANES)(words, types.int64, step, half), emit
 
 
-@intrinsic
-def load_spaced(_: Any, buffer: Any, step: Any) -> Any:
-    """As many lanes as bytes have: runs of eight elements that start `step` apart."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = context.get_value_type(_lanes_of(buffer.dtype))
-        starts = ([args[0], builder.mul(args[1], I64(run))] for run in range(BYTE_LANES // LANES))
-        runs = [
-            builder.load(_address(context, builder, signature, start, vector, LANES), align=1)
-            for start in starts
-        ]
-        while len(runs) > 1:
-            both = ir.VectorType(I32, 2 * runs[0].type.count)([*range(2 * runs[0].type.count)])
-            runs = [*runs[2:], builder.shuffle_vector(runs[0], runs[1], both)]
-        return runs[0]
-
-    return LanesType(buffer.dtype, BYTE_LANES)(buffer, types.int64), lower
+def load_spaced(buffer: Any, step: int) -> Any:
+    """As many lanes as bytes have, from four runs of eight elements that start `step` apart."""
+    return Lanes(np.concatenate([buffer.run(run * step, LANES) for run in range(4)]))
 
 
-@intrinsic
-def gather(_: Any, buffer: Any, step: Any, last: Any) -> Any:
+@compiled_form(load_spaced)
+def _load_spaced(_: Any, buffer: Any, step: Any) -> Any:
+    run_type = LanesType(buffer.dtype, LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        buffer, step = args
+
+        def load_run(run: int) -> Any:
+            start, vector = builder.mul(step, I64(run)), context.get_value_type(run_type)
+            address = vector_address(context, builder, buffer, start, vector, LANES)
+            return builder.load(address, align=1)
+
+        def join(left: Any, right: Any) -> Any:
+            count = 2 * left.type.count
+            return builder.shuffle_vector(left, right, ir.VectorType(I32, count)([*range(count)]))
+
+        return join(join(load_run(0), load_run(1)), join(load_run(2), load_run(3)))
+
+    return LanesType(buffer.dtype, BYTE_LANES)(buffer, types.int64), emit
+
+
+def gather(buffer: Any, step: int, last: int) -> Any:
     """Eight elements that lie `step` apart. `buffer[last]` stands in for any beyond it."""
-    lanes = _lanes_of(buffer.dtype)
+    return Lanes(buffer.array[[min(lane * step, last) for lane in range(LANES)]])
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+
+@compiled_form(gather)
+def _gather(_: Any, buffer: Any, step: Any, last: Any) -> Any:
+    lanes = LanesType(buffer.dtype, LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        buffer, step, last = args
         vector = context.get_value_type(lanes)(ir.Undefined)
         for lane in range(LANES):
-            index = call(builder, "llvm.smin.i64", I64, builder.mul(args[1], I64(lane)), args[2])
-            value = builder.load(element_address(context, builder, signature, [args[0], index]))
+            index = call_by_name(builder, "llvm.smin.i64", I64, builder.mul(step, I64(lane)), last)
+            value = builder.load(element_address(context, builder, buffer, index))
             vector = builder.insert_element(vector, value, I32(lane))
         return vector
 
-    return lanes(buffer, types.int64, types.int64), lower
+    return lanes(buffer, types.int64, types.int64), emit
 
 
-@intrinsic
-def as_bits(_: Any, mask: Any) -> Any:
-    """A bit for each lane of a comparison."""
-    return types.int64(mask), lambda _, builder, __, args: builder.zext(
-        builder.bitcast(args[0], ir.IntType(mask.count)), I64
-    )
+# ---- Conversions
 
 
-@intrinsic
-def to_bytes(_: Any, lanes: Any) -> Any:
+def as_bits(mask: Any) -> int:
+    """A bit for each lane of a comparison, with the first lane lowest."""
+    return sum(1 << lane for lane in np.flatnonzero(mask.values).tolist())
+
+
+@compiled_form(as_bits)
+def _as_bits(_: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), I64)
+
+    return types.int64(mask), emit
+
+
+def to_bytes(lanes: Any) -> Any:
+    """The lowest byte of each integer."""
+    return Lanes(lanes.values.astype(np.int8))
+
+
+@compiled_form(to_bytes)
+def _to_bytes(_: Any, lanes: Any) -> Any:
     result = LanesType(types.int8, lanes.count)
-    return result(lanes), lambda context, builder, _, args: builder.trunc(
-        args[0], context.get_value_type(result)
-    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.trunc(args[0], context.get_value_type(result))
+
+    return result(lanes), emit
 
 
-@intrinsic
-def to_float32(_: Any, lanes: Any) -> Any:
+def to_float32(lanes: Any) -> Any:
+    """Converts signed integers."""
+    return Lanes(lanes.values.astype(np.float32))
+
+
+@compiled_form(to_float32)
+def _to_float32(_: Any, lanes: Any) -> Any:
     result = LanesType(types.float32, lanes.count)
-    return result(lanes), lambda context, builder, _, args: builder.sitofp(
-        args[0], context.get_value_type(result)
-    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sitofp(args[0], context.get_value_type(result))
+
+    return result(lanes), emit
 
 
-@intrinsic
-def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
-    """`np.where`. One of the two choices must be lanes."""
+# ---- Arithmetic
+
+
+def where(mask: Any, if_true: Any, if_false: Any) -> Any:
+    """Chooses lane by lane. At least one of the two choices must be lanes."""
+    lanes = if_true if isinstance(if_true, Lanes) else if_false
+    return Lanes(np.where(mask.values, lanes.spread(if_true), lanes.spread(if_false)))
+
+
+@compiled_form(where)
+def _where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
     lanes = if_true if isinstance(if_true, LanesType) else if_false
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        choices = zip(args[1:], signature.args[1:], strict=True)
-        return builder.select(
-            args[0], *(_as_lanes(context, builder, *each, lanes) for each in choices)
-        )
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        when_true = _emit_spread(context, builder, args[1], if_true, lanes)
+        when_false = _emit_spread(context, builder, args[2], if_false, lanes)
+        return builder.select(args[0], when_true, when_false)
 
-    return lanes(mask, if_true, if_false), lower
+    return lanes(mask, if_true, if_false), emit
 
 
-@intrinsic
-def largest(_: Any, lanes: Any) -> Any:
-    """Of float32 lanes that are not negative, which order as their bits do."""
+def largest(lanes: Any) -> Any:
+    """The largest of float32 lanes that are not negative, which order as their bits do."""
+    return lanes.values[lanes.values.view(np.int32).argmax()]
 
-    def lower(_: Any, builder: Any, __: Any, args: Any) -> Any:
+
+@compiled_form(largest)
+def _largest(_: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(args[0], ir.VectorType(I32, lanes.count))
-        top = call(builder, f"llvm.vector.reduce.smax.v{lanes.count}i32", I32, bits)
+        top = call_by_name(builder, f"llvm.vector.reduce.smax.v{lanes.count}i32", I32, bits)
         return builder.bitcast(top, ir.FloatType())
 
-    return types.float32(lanes), lower
+    return types.float32(lanes), emit
 
 
-def _define(
-    operation: Any, on_floats: str | None, on_integers: str | None, compares: bool = False
-) -> None:
-    @infer_global(operation)
-    class Typing(AbstractTemplate):
-        def generic(self, args: Any, _: Any) -> Any:
-            lanes = next((arg for arg in args if isinstance(arg, LanesType)), None)
-            if lanes is None:
+# For each operator: its Python method with the operands swapped, and its LLVM instructions for
+# floats and for integers.
+_ARITHMETIC: dict[Any, tuple[str, str | None, str | None]] = {
+    operator.add: ("__radd__", "fadd", "add"),
+    operator.sub: ("__rsub__", "fsub", "sub"),
+    operator.mul: ("__rmul__", "fmul", "mul"),
+    operator.truediv: ("__rtruediv__", "fdiv", None),
+    operator.and_: ("__rand__", None, "and_"),
+}
+_COMPARISONS: dict[Any, tuple[str, str | None, str | None]] = {
+    operator.gt: ("__lt__", ">", ">"),
+    operator.eq: ("__eq__", "==", "=="),
+}
+
+
+def _define_in_python(operation: Callable[[Any, Any], Any], swapped_name: str) -> None:
+    def apply(lanes: Lanes, left: Any, right: Any) -> Lanes:
+        operands = [lanes.spread(left), lanes.spread(right)]
+        if operation in _COMPARISONS and lanes.values.dtype.kind in "iu":
+            operands = [values.view(f"i{values.itemsize}") for values in operands]
+        elif operation in _ARITHMETIC:
+            operands = [values.view(lanes.values.dtype) for values in operands]
+        return Lanes(operation(*operands))
+
+    name = operation.__name__.rstrip("_")
+    setattr(Lanes, swapped_name, lambda lanes, other: apply(lanes, other, lanes))
+    setattr(Lanes, f"__{name}__", lambda lanes, other: apply(lanes, lanes, other))
+
+
+def _define_compiled(operation: Any, for_floats: str | None, for_integers: str | None) -> None:
+    @type_callable(operation)
+    def make_typer(_: Any) -> Any:
+        def typer(left: Any, right: Any) -> Any:
+            lanes = left if isinstance(left, LanesType) else right
+            if not isinstance(lanes, LanesType):
                 return None
-            return (LanesType(types.boolean, lanes.count) if compares else lanes)(*args)
+            return LanesType(types.boolean, lanes.count) if operation in _COMPARISONS else lanes
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = next(arg for arg in signature.args if isinstance(arg, LanesType))
-        pair = [
-            _as_lanes(context, builder, *each, lanes)
-            for each in zip(args, signature.args, strict=True)
-        ]
+        return typer
+
+    @lower_builtin(operation, LanesType, LanesType)
+    @lower_builtin(operation, LanesType, types.Number)
+    @lower_builtin(operation, types.Number, LanesType)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left_type, right_type = signature.args
+        lanes = left_type if isinstance(left_type, LanesType) else right_type
+        left = _emit_spread(context, builder, args[0], left_type, lanes)
+        right = _emit_spread(context, builder, args[1], right_type, lanes)
         is_float = isinstance(lanes.dtype, types.Float)
-        if compares:
-            return (builder.fcmp_ordered if is_float else builder.icmp_signed)(on_floats, *pair)
-        if is_float:
-            return getattr(builder, str(on_floats))(
-                *pair, flags=["contract"]
-            )  # allows fused a * b + c
-        return getattr(builder, str(on_integers))(*pair)
-
-    for pair in ((LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType)):
-        lower_builtin(operation, *pair)(lower)
+        instruction = for_floats if is_float else for_integers
+        if instruction is None:
+            raise TypeError(f"{lanes} has no operator {operation.__name__}.")
+        if operation in _COMPARISONS:
+            compare = builder.fcmp_ordered if is_float else builder.icmp_signed
+            return compare(instruction, left, right)
+        # "contract" lets a * b + c become one fused instruction.
+        return getattr(builder, instruction)(left, right, flags=["contract"] if is_float else [])
 
 
-_define(operator.add, "fadd", "add")
-_define(operator.sub, "fsub", "sub")
-_define(operator.mul, "fmul", "mul")
-_define(operator.truediv, "fdiv", None)
-_define(operator.and_, None, "and_")
-_define(operator.gt, ">", ">", compares=True)
-_define(operator.eq, "==", "==", compares=True)
+for _operation, (_swapped_name, *_instructions) in (_ARITHMETIC | _COMPARISONS).items():
+    _define_in_python(_operation, _swapped_name)
+    _define_compiled(_operation, *_instructions)

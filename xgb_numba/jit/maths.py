@@ -22,7 +22,14 @@ _LN2 = math.log(2)
 
 
 @inline
+def ceil_div(dividend: int, divisor: int) -> int:
+    """The quotient rounded up, for a positive divisor. Plain Python can call it too."""
+    return (dividend + divisor - 1) // divisor
+
+
+@inline
 def round_to_int(value: float) -> int:
+    """The nearest integer, for a magnitude below 2**51."""
     return bits_of(value + ROUNDER) - bits_of(ROUNDER)
 
 
@@ -34,13 +41,14 @@ def to_float(whole: int, unit: float) -> float:
 
 @inline
 def clamp(value: float, lowest: float, highest: float) -> float:
+    """NaN becomes `lowest`."""
     value = select(value > lowest, value, lowest)
     return select(value < highest, value, highest)
 
 
 @inline
 def exp(x: float) -> float:
-    """To 13 digits, and finite. The C library's is a call, which keeps a loop scalar."""
+    """Right to 13 digits, and finite. A call to the C library's would keep a loop scalar."""
     x = clamp(x, -700.0, 700.0)
     twos = round_to_int(x * (1 / _LN2))
     r = x - to_float(twos, 1.0) * _LN2
@@ -101,27 +109,32 @@ def sort(keys: Ints, spare: Ints) -> None:
 
 @kernel
 def _sum_by_exponent(values: Floats, sums: Ints) -> None:
+    """Adds each value's digits to the two words for its exponent: the low 26 bits, and the rest."""
     for position in range(len(values)):
         bits = bits_of(values[position])
         exponent = shift_right(bits & ALL_BUT_SIGN, MANTISSA_BITS)
-        digits = select(exponent > 0, bits & _MANTISSA | 1 << MANTISSA_BITS, (bits & _MANTISSA) * 2)
+        # A normal float has a leading 1 that is not stored. A subnormal one has none, and is
+        # scaled as if its exponent were 1.
+        mantissa = bits & _MANTISSA
+        digits = select(exponent > 0, mantissa | (1 << MANTISSA_BITS), mantissa * 2)
         digits = select(bits < 0, -digits, digits)
         sums[2 * exponent] += digits & 0x3FFFFFF
         sums[2 * exponent + 1] += digits >> 26
 
 
 def exact_sum(values: np.ndarray) -> Fraction:
-    """With no rounding, so that neither the order of rows nor their sharding can show in it."""
+    """A sum with no rounding, so that neither the order of rows nor their sharding shows in it."""
     sums = np.zeros(2 * 2048, np.int64)
     _sum_by_exponent(np.ascontiguousarray(values, np.float64), sums)
-    words = np.flatnonzero(sums).tolist()
-    return Fraction(
-        sum(int(sums[word]) << (word // 2 + word % 2 * 26) for word in words), 1 << 1075
-    )
+    total = 0
+    for word in np.flatnonzero(sums).tolist():
+        exponent, is_high = divmod(word, 2)
+        total += int(sums[word]) << (exponent + 26 * is_high)
+    return Fraction(total, 1 << 1075)  # the exponent's bias, 1023, and the mantissa's 52 bits
 
 
 def round_to_20_bits(value: float) -> float:
-    """To 20 bits, which hides the order in which a sum of positive floats was taken."""
+    """Rounding hides the order in which a sum of positive floats was taken."""
     mantissa, exponent = math.frexp(value)
     return math.ldexp(round(mantissa * 2**20), exponent - 20) if math.isfinite(value) else value
 

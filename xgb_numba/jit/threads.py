@@ -1,87 +1,105 @@
 """Threads that share out the tasks of a job without returning to Python.
 
 Handing work to a thread through Python costs about 70 µs, as long as a whole level of a mid-sized
-tree. So helper threads live inside compiled code. They spin for a moment after each job, when the
-next reaches them in under a microsecond, and then sleep.
+tree. So worker threads live inside compiled code. They spin for a moment after each job, when the
+next reaches them in under a microsecond, and then sleep. Python's `threading` does not know of
+them, so gevent cannot turn them into greenlets that would never yield.
 
 Each thread starts on its own contiguous share of the tasks, which keeps the same rows in the
 same core's cache from job to job, and then takes what others have left. The caller waits only
-for tasks that have been started, so a helper that is asleep or short of a core holds nobody up.
+for tasks that have been started, so a worker that is asleep or short of a core holds nobody up.
 
-A call borrows idle helpers, or starts its own, so concurrent calls share nothing.
+A call borrows idle workers, or starts its own, so concurrent calls share nothing. No more workers
+are kept idle than there are cores.
 """
 
+import ctypes
 import os
-import threading
-from collections import defaultdict
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 import joblib
 import numpy as np
 
-from xgb_numba.jit.buffers import Ints, aligned_zeros
-from xgb_numba.jit.decorators import helper, inline, kernel, task
-from xgb_numba.jit.intrinsics import (
+from xgb_numba.jit.buffers import CACHE_LINE, Ints, aligned_zeros
+from xgb_numba.jit.decorators import RUNS_AS_PYTHON, helper, inline, kernel, task
+from xgb_numba.jit.intrinsics import atomic_add, atomic_load, atomic_store
+from xgb_numba.jit.structs import Struct
+from xgb_numba.jit.thread_intrinsics import (
     acquire_lock,
-    atomic_add,
-    atomic_load,
-    atomic_store,
     call_task,
+    free_lock,
     new_lock,
     pause,
     release_lock,
+    require_finished,
     yield_core,
 )
-from xgb_numba.jit.structs import Struct
 
 T = TypeVar("T")
 
-# The board is an array of words. Those that different threads write lie a cache line apart.
-_LINE = 8
-_FUNCTION, _STATE, _THREADS = range(3)
-_FINISHED = _LINE
-_SHARES = 2 * _LINE  # a line for each thread: (end of its share << 32) | its next task
-_SLEEPS_ON = _SHARES + 1  # and the lock that wakes it, or 0
+# Threads meet on a *board*, which is an array of words. Words that different threads write lie a
+# cache line apart.
+_LINE = CACHE_LINE // 8
+_FUNCTION, _STATE, _N_THREADS, _MUST_STOP, _N_STOPPED, _HAS_FAILED = range(6)
+_N_FINISHED = _LINE
+# Then each thread has a line of its own, with these two words.
+_SHARE = 2 * _LINE  # (the end of its share of the tasks << 32) | its next task
+_SLEEPS_ON = _SHARE + 1  # the lock that wakes it, or 0 while it is awake
 
 _SPINS_BEFORE_YIELDING = 256
 _SPINS_BEFORE_SLEEPING = 2048  # about half a millisecond
+_WAIT_FOR_LOCK = 1  # CPython's WAIT_LOCK
 
 _cores = 0
-_idle_boards: defaultdict[int, list[np.ndarray]] = defaultdict(list)  # by their number of threads
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle_boards.clear)  # threads do not survive a fork
+
+
+def _core_count() -> int:
+    global _cores
+    _cores = _cores or joblib.cpu_count()  # which knows affinity and container quotas
+    return _cores
 
 
 def thread_count(n_jobs: int | None) -> int:
     """The threads for `n_jobs`: never more than the cores, as waiting threads would spin."""
-    global _cores
-    _cores = _cores or joblib.cpu_count()  # which knows affinity and container quotas
+    cores = _core_count()
     if n_jobs is not None and n_jobs > 0:
-        return min(n_jobs, _cores)
+        return min(n_jobs, cores)
     # joblib and Dask set this in their workers, to each one's share of the machine.
     share = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
-    return min(int(share), _cores) if share.isdecimal() and int(share) > 0 else _cores
+    return min(int(share), cores) if share.isdecimal() and int(share) > 0 else cores
+
+
+# ---- Running a job
+
+
+@inline
+def _next_task(share: int) -> int:
+    return share & 0xFFFFFFFF
 
 
 @inline
 def _has_task(share: int) -> bool:
-    return (share & 0xFFFFFFFF) < (share >> 32)
+    return _next_task(share) < share >> 32
 
 
 @helper
 def _work(board: Ints, thread: int) -> None:
-    finished = 0
-    for turn in range(board[_THREADS]):
-        word = _SHARES + _LINE * ((thread + turn) % board[_THREADS])
+    """Takes tasks from the thread's own share, and then from the others'."""
+    n_finished = 0
+    for turn in range(board[_N_THREADS]):
+        word = _SHARE + _LINE * ((thread + turn) % board[_N_THREADS])
         while _has_task(atomic_load(board, word)):
             share = atomic_add(board, word, 1)
             if _has_task(share):
-                # Read after the claim: a job cannot end while one of its tasks is held.
-                call_task(board[_FUNCTION], board[_STATE], share & 0xFFFFFFFF, thread)
-                finished += 1
-    atomic_add(board, _FINISHED, finished)
+                # The job is read after the claim, as it cannot end while one of its tasks is held.
+                if not call_task(board[_FUNCTION], board[_STATE], _next_task(share), thread):
+                    board[_HAS_FAILED] = 1
+                n_finished += 1
+    atomic_add(board, _N_FINISHED, n_finished)
 
 
 @inline
@@ -93,28 +111,34 @@ def _wait(spins: int) -> int:
     return spins + 1
 
 
+@inline
+def _wake(board: Ints, thread: int) -> None:
+    lock = atomic_load(board, _SLEEPS_ON + _LINE * thread)
+    if lock:
+        atomic_store(board, _SLEEPS_ON + _LINE * thread, 0)
+        release_lock(lock)
+
+
 @helper
 def run_tasks(board: Ints, function: int, state: int, count: int) -> None:
     """Runs a task for each index below `count`, and returns when all are done."""
-    threads = board[_THREADS]
-    if threads == 1 or count == 1:
+    n_threads = board[_N_THREADS]
+    if n_threads == 1 or count == 1:
         for index in range(count):
-            call_task(function, state, index, 0)
+            require_finished(call_task(function, state, index, 0))
         return
-    board[_FUNCTION], board[_STATE] = function, state
-    atomic_store(board, _FINISHED, 0)
-    for thread in range(threads):
-        start, stop = count * thread // threads, count * (thread + 1) // threads
-        atomic_store(board, _SHARES + _LINE * thread, stop << 32 | start)
-        # A helper that falls asleep just after this look misses the job, and is woken for the next.
-        lock = atomic_load(board, _SLEEPS_ON + _LINE * thread)
-        if lock:
-            atomic_store(board, _SLEEPS_ON + _LINE * thread, 0)
-            release_lock(lock)
+    board[_FUNCTION], board[_STATE], board[_HAS_FAILED] = function, state, 0
+    atomic_store(board, _N_FINISHED, 0)
+    for thread in range(n_threads):
+        start, stop = count * thread // n_threads, count * (thread + 1) // n_threads
+        atomic_store(board, _SHARE + _LINE * thread, stop << 32 | start)
+        # A worker that falls asleep just after this misses the job, and is woken for the next.
+        _wake(board, thread)
     _work(board, 0)
     spins = 0
-    while atomic_load(board, _FINISHED) < count:
+    while atomic_load(board, _N_FINISHED) < count:
         spins = _wait(spins)
+    require_finished(not board[_HAS_FAILED])
 
 
 @kernel
@@ -122,37 +146,108 @@ def _run(board: Ints, function: int, state: int, count: int) -> None:
     run_tasks(board, function, state, count)
 
 
+# ---- The life of a worker
+
+
+class _Worker(Struct):
+    board: Ints
+    thread: int
+
+
+@task
+def _serve(worker: _Worker, _index: int, _thread: int) -> None:
+    """A worker thread's whole life. The system starts it with the first argument alone."""
+    board, thread, lock = worker.board, worker.thread, new_lock()
+    acquire_lock(lock, _WAIT_FOR_LOCK)
+    spins = 0
+    while not atomic_load(board, _MUST_STOP):
+        if _has_task(atomic_load(board, _SHARE + _LINE * thread)):
+            _work(board, thread)
+            spins = 0
+        spins = _wait(spins)
+        if spins == _SPINS_BEFORE_SLEEPING:
+            atomic_store(board, _SLEEPS_ON + _LINE * thread, lock)
+            acquire_lock(lock, _WAIT_FOR_LOCK)  # it is held, so this sleeps until `_wake`
+            spins = 0
+    release_lock(lock)
+    free_lock(lock)
+    atomic_add(board, _N_STOPPED, 1)
+
+
 @kernel
-def _serve(board: Ints, thread: int) -> None:
-    lock = new_lock()
-    while acquire_lock(lock):  # at once the first time; after that, when a job releases it
-        spins = 0
-        while spins < _SPINS_BEFORE_SLEEPING:
-            if _has_task(atomic_load(board, _SHARES + _LINE * thread)):
-                _work(board, thread)
-                spins = 0
-            spins = _wait(spins)
-        atomic_store(board, _SLEEPS_ON + _LINE * thread, lock)
+def _stop_workers(board: Ints) -> None:
+    """Returns when no worker will touch the board again."""
+    atomic_store(board, _MUST_STOP, 1)
+    while atomic_load(board, _N_STOPPED) < board[_N_THREADS] - 1:
+        for thread in range(board[_N_THREADS]):
+            _wake(board, thread)
+        yield_core()
 
 
-def _new_board(size: int) -> np.ndarray:
-    board = aligned_zeros(_SHARES + _LINE * size, np.int64)
-    board[_THREADS] = size
-    for thread in range(1, size):
-        serve = _serve.specialised(board, thread)
-        threading.Thread(target=serve, args=(board, thread), name="xgb_numba", daemon=True).start()
-    return board
+def _c_api(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+_start_thread = _c_api("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+_add_reference = _c_api("Py_IncRef", None, ctypes.py_object)
+_drop_reference = _c_api("Py_DecRef", None, ctypes.py_object)
+
+
+class _WorkerGroup:
+    """A board and its running workers. The thread that borrows the group is its thread 0."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.process = size, os.getpid()
+        self.board = aligned_zeros(_SHARE + _LINE * size, np.int64)
+        self.board[_N_THREADS] = 1
+        self.workers = [_Worker(board=self.board, thread=thread) for thread in range(1, size)]
+        # Workers read this memory until they are stopped, even while the interpreter shuts down.
+        _add_reference(self)
+        for worker in [] if RUNS_AS_PYTHON else self.workers:
+            if _start_thread(_serve.address(worker), worker.address) == -1:
+                break  # the system allows no more threads, so those that exist do the work
+            self.board[_N_THREADS] += 1
+
+    def stop(self) -> None:
+        _stop_workers(self.board)
+        _drop_reference(self)
+
+
+# Idle groups, the most recently used last. Each step on a deque is atomic, so it needs no lock.
+_idle_groups: deque[_WorkerGroup] = deque()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle_groups.clear)  # threads do not survive a fork
+
+
+def _borrow_group(size: int) -> _WorkerGroup:
+    for group in reversed(_idle_groups.copy()):
+        if group.size == size:
+            with suppress(ValueError):  # another thread has just taken it
+                _idle_groups.remove(group)
+                return group
+    return _WorkerGroup(size)
+
+
+def _return_group(group: _WorkerGroup) -> None:
+    if group.process != os.getpid():  # it was borrowed before a fork, so it has no workers here
+        return
+    _idle_groups.append(group)
+    while sum(len(idle.workers) for idle in _idle_groups.copy()) > _core_count():
+        with suppress(IndexError):  # another thread has just taken the last
+            _idle_groups.popleft().stop()
+
+
+# One thread only reads its board, so all pools of that size share one.
+_BOARD_FOR_ONE = _WorkerGroup(1).board
 
 
 class ThreadPool:
-    """The caller and its helpers. As a context manager, it hands them back at the end."""
+    """The caller and its workers. As a context manager, it hands them back at the end."""
 
     def __init__(self, size: int) -> None:
         self.size = size
-        try:
-            self.board = _idle_boards[size].pop()
-        except IndexError:
-            self.board = _new_board(size)
+        self._group = _borrow_group(size) if size > 1 else None
+        self.board = self._group.board if self._group else _BOARD_FOR_ONE
         self._run = _run.specialised(self.board, 0, 0, 0)
 
     def run(self, function: task, state: Struct, count: int) -> None:
@@ -171,4 +266,6 @@ class ThreadPool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        _idle_boards[self.size].append(vars(self).pop("board"))
+        del self.board  # so that a later use fails, and cannot disturb the next borrower
+        if self._group:
+            _return_group(self._group)

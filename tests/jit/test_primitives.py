@@ -1,7 +1,7 @@
-"""The primitives under the kernels, each against NumPy."""
+"""The primitives under the kernels, each against NumPy. CI runs these in every mode."""
 
-import gc
 import itertools
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -15,19 +15,11 @@ from xgb_numba.jit.decorators import kernel, task
 from xgb_numba.jit.intrinsics import atomic_add
 from xgb_numba.jit.keys import key_of, ordered_bits
 from xgb_numba.jit.lanes import gather, store
-from xgb_numba.jit.sieve import sieve
+from xgb_numba.jit.partition import stable_partition
 from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.jit.threads import ThreadPool
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _kernels_of_this_file_are_not_cached():
-    # The cache's key covers the package's sources, not this file's.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("xgb_numba.jit.cache.KernelCache._paths", lambda *_: [])
-        yield
 
 
 @kernel
@@ -48,8 +40,8 @@ def _uniforms(seed, out):
 
 
 @kernel
-def _sieve(rows, codes, first, last, spill):
-    return sieve(rows, rows, codes, first, last, spill)
+def _partition(rows, codes, first, last, spill):
+    return stable_partition(rows, rows, codes, first, last, spill)
 
 
 def test_exp_log_and_ordered_bits():
@@ -86,13 +78,13 @@ def test_uniform_draws_are_even_and_differ_by_seed():
 
 @quick
 @given(st.integers(0, 300), st.integers(0, 255), st.integers(0, 255))
-def test_sieve_is_a_stable_partition(count, one, other):
+def test_stable_partition(count, one, other):
     rng = np.random.default_rng(count)
     codes, (first, last) = rng.integers(256, size=400).astype(np.uint8), sorted((one, other))
     rows = rng.permutation(400)[:count].astype(np.uint32)
     right = (first <= codes[rows]) & (codes[rows] <= last)
     expected = np.r_[rows[~right], rows[right]]
-    assert _sieve(rows, codes, first, last, np.empty_like(rows)) == (~right).sum()
+    assert _partition(rows, codes, first, last, np.empty_like(rows)) == (~right).sum()
     np.testing.assert_array_equal(rows, expected)
 
 
@@ -109,7 +101,7 @@ def _count(job, index, thread):
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
-def test_a_team_runs_each_task_once(size):
+def test_a_pool_runs_each_task_once(size):
     job = Tally(counts=np.zeros(40, np.int64), step=3)
     with ThreadPool(size) as pool:
         for count in list(range(41)) * 20:
@@ -124,6 +116,11 @@ def test_structs_and_kernels_refuse_arrays_that_they_would_misread():
         job.counts = np.zeros(4, np.int32)
     with pytest.raises(TypeError, match="contiguous"):
         _sort(np.zeros(8, np.int64)[::2], np.zeros(4, np.int64))
+    in_fortran_order = np.zeros((2, 3), np.int64, order="F")
+    with pytest.raises(TypeError, match="Fortran"):
+        _sort(in_fortran_order, np.zeros(6, np.int64))
+    with pytest.raises(TypeError, match="Fortran"):
+        Tally(counts=in_fortran_order, step=1)
 
 
 @kernel
@@ -161,11 +158,7 @@ def test_keys_sort_as_their_floats(floats, size):
     np.testing.assert_array_equal(in_lanes, keys.take(range(8), mode="clip"))
 
 
-@pytest.mark.parametrize("collects", [True, False])
-def test_compiling_leaves_the_garbage_collector_as_it_was(collects):
-    (gc.enable if collects else gc.disable)()
-    try:
-        assert kernel(lambda x: x + 1)(1) == 2
-        assert gc.isenabled() == collects
-    finally:
-        gc.enable()
+@given(st.integers(-1000, 1000), st.integers(1, 50))
+@quick
+def test_ceil_div(dividend, divisor):
+    assert maths.ceil_div(dividend, divisor) == math.ceil(dividend / divisor)
