@@ -6,8 +6,8 @@ import numpy as np
 
 from xgb_numba.booster.booster import Booster, Rounds
 from xgb_numba.booster.inference import squeezed
+from xgb_numba.dmatrix import DMatrix
 from xgb_numba.parameters import checked
-from xgb_numba.tables.dmatrix import DMatrix
 
 __all__ = ["shap_values"]
 

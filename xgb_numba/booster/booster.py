@@ -1,6 +1,7 @@
 """A fitted model, with the methods of XGBoost's `Booster`. Other modules do their work."""
 
 import dataclasses
+import importlib.util
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from xgb_numba.booster.evaluation import evaluation_text
 from xgb_numba.booster.growing_model import GrowingModel, Round
 from xgb_numba.booster.inference import Inference, squeezed
 from xgb_numba.booster.updater import Gradients, Updater, untrained_model
+from xgb_numba.dmatrix import DMatrix
 from xgb_numba.explain import shap_model
 from xgb_numba.export.to_xgboost import xgboost_booster
 from xgb_numba.io.config import read_config, write_config
@@ -25,7 +27,8 @@ from xgb_numba.model.model import Model, without_best
 from xgb_numba.model.split_histogram import split_histogram
 from xgb_numba.objectives import objective_of
 from xgb_numba.parameters import canonical, checked
-from xgb_numba.tables.dmatrix import DMatrix, renamed, type_names
+from xgb_numba.tables.categories import Categories
+from xgb_numba.tables.schema import renamed, type_names
 
 Rounds = tuple[int, int] | None
 
@@ -127,6 +130,10 @@ class Booster:
         if isinstance(declared, list | tuple) and len(declared) == schema.n_features:
             return list(declared)
         return type_names(schema) if schema.names or schema.n_categories else None
+
+    def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        """The labels of the categorical columns. Their ``to_arrow`` works under either setting."""
+        return Categories(self._growing.base.schema)
 
     def __getitem__(self, rounds: int | slice) -> Self:
         every = range(self.num_boosted_rounds())
@@ -574,6 +581,24 @@ class Booster:
     def to_xgboost(self) -> Any:
         """The rounds up to the best as an ``xgboost.Booster``, for a tool that needs that class."""
         return xgboost_booster(self.inference().model)
+
+    def to_onnx(self, dtype: Any = np.float64) -> Any:
+        """The rounds up to the best as an ``onnx.ModelProto``, which takes raw columns.
+
+        A model fitted on a frame has a named input of shape (rows, 1) for each column that it
+        uses. One fitted on an array has the one input ``X``. The output is ``prediction``, or for
+        a classifier ``label`` and ``probabilities``.
+
+        Parameters
+        ----------
+        dtype : {np.float64, np.float32}
+            The type of the numeric inputs. The trees work in float64 under either.
+        """
+        if importlib.util.find_spec("onnx") is None:
+            raise ImportError("to_onnx needs onnx: pip install 'xgb_numba[onnx]'.")
+        from xgb_numba.export.to_onnx import onnx_model
+
+        return onnx_model(self.inference().model, dtype)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"params": self._early_params} if self._held is None else pickled_state(self.model)

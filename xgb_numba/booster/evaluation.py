@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from xgb_numba.dmatrix import DMatrix, labelled
 from xgb_numba.objectives import objective_of
 from xgb_numba.objectives.metrics import chosen_metrics
 from xgb_numba.objectives.scoring import score_rows
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.parameters import resolve
-from xgb_numba.tables.dmatrix import DMatrix, labelled
 
 
 def evaluation_text(

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from xgb_numba.dmatrix import DMatrix
 from xgb_numba.explain import approximate_contributions, shap_interactions, shap_values
 from xgb_numba.jit.threads import ThreadPool, thread_count
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import objective_of
 from xgb_numba.predict.predictor import Predictor
-from xgb_numba.tables.dmatrix import DMatrix
 from xgb_numba.tables.read import read_like
 from xgb_numba.tables.table import Table
 from xgb_numba.tables.targets import read_margins

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.tables.dmatrix import DMatrix
+from xgb_numba.dmatrix import DMatrix
 from xgb_numba.tables.table import Table
 
 _MAX_TABLES = 8

@@ -12,12 +12,12 @@ from xgb_numba.booster.growing_model import Round
 from xgb_numba.boosting.local import LocalSource, pool_for
 from xgb_numba.boosting.source import Part, count_outputs, read_targets
 from xgb_numba.boosting.trainer import Trainer
+from xgb_numba.dmatrix import DMatrix, labelled
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import Forest
 from xgb_numba.objectives import objective_of
 from xgb_numba.objectives.targets import Targets, copy_for_user
 from xgb_numba.parameters import checked, resolve, warn_of_unused
-from xgb_numba.tables.dmatrix import DMatrix, labelled
 from xgb_numba.tables.read import read_extending
 from xgb_numba.tables.text_checks import check_text
 

@@ -47,7 +47,7 @@ def copy_for_xgboost(model: Model, *, reads_intercept_lists: bool = False) -> XG
         if not _are_equal(scores):
             misreadings.append("Before 3.1, it cannot hold an intercept for each output.")
     text = write_numbers(scores[0]).strip("[]") if _are_equal(scores) else write_numbers(scores)
-    return XGBoostCopy(_with_short_sets(forest, model.schema), text, misreadings)
+    return XGBoostCopy(with_short_sets(forest, model.schema), text, misreadings)
 
 
 def _are_equal(values: np.ndarray) -> bool:
@@ -91,7 +91,7 @@ def _share_intercept(forest: Forest, intercept: np.ndarray) -> np.ndarray:
     return result
 
 
-def _with_short_sets(forest: Forest, schema: Schema) -> Forest:
+def with_short_sets(forest: Forest, schema: Schema) -> Forest:
     """XGBoost lists the codes that go right. Where those are most, this swaps the two sides.
 
     A column of a few large codes has many that no row holds, and they all go one way.
