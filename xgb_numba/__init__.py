@@ -4,11 +4,11 @@ from xgb_numba import callback, core
 from xgb_numba._version import __version__
 from xgb_numba.booster.booster import Booster
 from xgb_numba.config import config_context, get_config, set_config
+from xgb_numba.dmatrix import DMatrix, QuantileDMatrix
 from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree
 from xgb_numba.precompile import precompile
 from xgb_numba.sklearn import XGBModel, XGBRegressor, XGBRFRegressor
-from xgb_numba.tables.dmatrix import DMatrix, QuantileDMatrix
-from xgb_numba.training.native import cv, train
+from xgb_numba.training import cv, train
 
 __all__ = [
     "Booster",

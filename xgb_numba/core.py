@@ -1,7 +1,7 @@
 """The names that code imports from `xgboost.core`."""
 
 from xgb_numba.booster.booster import Booster
-from xgb_numba.tables.dmatrix import DMatrix, QuantileDMatrix
+from xgb_numba.dmatrix import DMatrix, QuantileDMatrix
 
 # Where XGBoost raises its own subclass of ValueError, xgb_numba raises ValueError itself.
 XGBoostError = ValueError

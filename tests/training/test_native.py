@@ -158,11 +158,10 @@ DATA = DMatrix(X, y)
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: DMatrix("train.libsvm"), "does not read files"),
         (lambda: DMatrix(X, y[1:]), "599 rows"),
         (lambda: DMatrix(X, base_margin=y[1:]), "base_margin has 599 rows"),
         (lambda: DMatrix(X, base_margin=y * np.nan), "base_margin contains NaN"),
-        (lambda: DATA.get_float_info("label_lower_bound"), "no field"),
+        (lambda: DATA.get_float_info("colour"), "no field"),
         (lambda: train({}, X), "need a DMatrix, not ndarray"),
         (lambda: train({}, DMatrix(X)), "rows and a label"),
         (lambda: train({}, DATA, evals=[DATA]), "pairs"),

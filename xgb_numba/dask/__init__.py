@@ -2,13 +2,8 @@
 
 from xgb_numba.dask.errors import DataLostError
 from xgb_numba.dask.estimator import DaskXGBRegressor
-from xgb_numba.dask.native import (
-    DaskDMatrix,
-    DaskQuantileDMatrix,
-    inplace_predict,
-    predict,
-    train,
-)
+from xgb_numba.dask.matrices import DaskDMatrix, DaskQuantileDMatrix
+from xgb_numba.dask.native import inplace_predict, predict, train
 
 __all__ = [
     "DaskDMatrix",

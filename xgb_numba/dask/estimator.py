@@ -1,29 +1,29 @@
-"""The scikit-learn estimator, for Dask collections."""
+"""The scikit-learn estimators, for Dask collections. Stored pickles name this module."""
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from xgb_numba.booster.booster import Rounds
-from xgb_numba.boosting.shards import ShardSource
+import numpy as np
+
+from xgb_numba.booster.booster import Booster, Rounds
+from xgb_numba.callback import History
 from xgb_numba.dask.blocks import is_lazy
-from xgb_numba.dask.errors import Rescuer
 from xgb_numba.dask.lazy import lazily
-from xgb_numba.jit.threads import ThreadPool
-from xgb_numba.sklearn import XGBRegressor
+from xgb_numba.sklearn import XGBModel, XGBRegressor
+from xgb_numba.sklearn.constructor import with_whole_signature
+from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.inputs import Inputs
-from xgb_numba.training.loop import FitConfig, all_callbacks
 
 
-class DaskXGBRegressor(XGBRegressor):
-    """`XGBRegressor`, fitted on Dask arrays or data frames by the workers that hold them.
+class _DaskModel(XGBModel):
+    """Fits on a cluster, and predicts lazily.
 
-    It uses `client`, or else the current one. The client is no parameter of the model, and is
-    never saved or pickled. `n_jobs` is the number of threads on each worker.
+    The client is no parameter of the model, so it is never saved or pickled.
     """
 
     client: Any = None
+    _local_class: ClassVar[type[XGBModel]]  # the estimator that predicts each partition
 
     def __init__(self, *, client: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -34,6 +34,7 @@ class DaskXGBRegressor(XGBRegressor):
         return [name for name in super()._get_param_names() if name != "client"]
 
     def set_params(self, **params: Any) -> Self:
+        """Takes any parameter's name, and `client`."""
         self.client = params.pop("client", self.client)
         return super().set_params(**params)
 
@@ -43,23 +44,17 @@ class DaskXGBRegressor(XGBRegressor):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "client"}
 
-    def _fit_config(self, xgb_model: Any, feature_weights: Any) -> FitConfig:
-        config = super()._fit_config(xgb_model, feature_weights)
-        callbacks = [Rescuer(), *all_callbacks(config.settings["callbacks"], False, None)]
-        return dataclasses.replace(config, settings={**config.settings, "callbacks": callbacks})
-
-    def _with_source(
+    def _boost(
         self,
         training: Inputs,
         evaluations: list[Inputs],
+        names: list[str],
         config: FitConfig,
-        boost: Callable[[ShardSource, ThreadPool], None],
-    ) -> None:
-        from xgb_numba.dask.source import ClusterSource
+        callbacks: list[Any],
+    ) -> tuple[Booster, History]:
+        from xgb_numba.dask.fit import fit_on_cluster  # It imports Dask.
 
-        rescuer = config.settings["callbacks"][0]
-        with rescuer.watching(), ClusterSource(self.client, training, evaluations, config) as rows:
-            boost(rows, rows.pool)
+        return fit_on_cluster(self.client, training, evaluations, names, config, callbacks)
 
     def predict(
         self,
@@ -77,16 +72,33 @@ class DaskXGBRegressor(XGBRegressor):
             validate_features=validate_features,
             iteration_range=iteration_range,
         )
-        if not is_lazy(X):
-            return function(X, base_margin=base_margin)
-        return lazily(function, self.get_booster().model.schema, X, base_margin, frame_axes=1)
+        return self._by_partition(function, X, base_margin, frame_axes=1)
 
     def apply(self, X: Any, iteration_range: Rounds = None) -> Any:
+        """The id of the leaf that each row reaches in each tree. Lazy for a Dask collection."""
         function = partial(self._local().apply, iteration_range=iteration_range)
-        return lazily(function, self.get_booster().model.schema, X) if is_lazy(X) else function(X)
+        return self._by_partition(function, X)
 
-    def _local(self) -> XGBRegressor:
-        """Only what prediction needs, since callbacks, for one, may refuse to be pickled."""
-        model = XGBRegressor(missing=self.missing, n_jobs=self._threads())
+    def _by_partition(
+        self,
+        function: Callable[..., np.ndarray],
+        X: Any,
+        base_margin: Any = None,
+        frame_axes: int = 0,
+    ) -> Any:
+        if is_lazy(X):
+            return lazily(function, self.get_booster().model.schema, X, base_margin, frame_axes)
+        return function(X) if base_margin is None else function(X, base_margin=base_margin)
+
+    def _local(self) -> Any:
+        """It has only what prediction needs, since callbacks, for one, may not pickle."""
+        model = self._local_class(missing=self.missing, n_jobs=self._n_jobs())
         model._Booster = self.get_booster()
         return model
+
+
+@with_whole_signature
+class DaskXGBRegressor(_DaskModel, XGBRegressor):
+    """`XGBRegressor`, fitted on Dask arrays or data frames by the workers that hold them."""
+
+    _local_class = XGBRegressor

@@ -20,8 +20,8 @@ from xgb_numba.objectives.targets import Targets
 from xgb_numba.tables.read import merge_schemas, read_like
 from xgb_numba.tables.schema import MAX_ROWS, Schema
 from xgb_numba.tables.targets import read_labels, read_margins, read_weights
+from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.inputs import Inputs, read_table
-from xgb_numba.training.loop import FitConfig
 
 _NAMES = ("X", "y", "sample_weight", "base_margin")
 _FAN_IN = 8

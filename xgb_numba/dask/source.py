@@ -11,9 +11,9 @@ from xgb_numba.dask.partitions import Partitions
 from xgb_numba.dask.placement import Placer
 from xgb_numba.dask.shards import ClusterShards
 from xgb_numba.jit.threads import ThreadPool
-from xgb_numba.tables.dmatrix import renamed
+from xgb_numba.tables.schema import renamed
+from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.inputs import Inputs
-from xgb_numba.training.loop import FitConfig
 
 T = TypeVar("T")
 

@@ -1,19 +1,19 @@
-"""From the arguments of the estimator's `fit` to parts."""
+"""From the arguments of an estimator's `fit` to parts."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from xgb_numba.boosting.source import Part, read_targets
-from xgb_numba.objectives import objective_of
 from xgb_numba.tables.read import read_like, read_training
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
-from xgb_numba.training.loop import FitConfig
+from xgb_numba.training.fit_config import FitConfig
+from xgb_numba.training.hold_out import hold_out
 
 
 class Inputs(NamedTuple):
+    """The training rows or an evaluation set, as the user passed them."""
+
     X: Any
     y: Any
     weights: Any = None
@@ -24,14 +24,16 @@ def evaluation_inputs(eval_set: Any, weights: Any, margins: Any) -> list[Inputs]
     pairs = [] if eval_set is None else list(eval_set)
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise ValueError("eval_set must be a list of (X, y) pairs.")
-    extras = []
-    for name, given in (("sample_weight_eval_set", weights), ("base_margin_eval_set", margins)):
-        extras.append([None] * len(pairs) if given is None else list(given))
-        if len(extras[-1]) != len(pairs):
-            raise ValueError(
-                f"{name} has {len(extras[-1])} entries, but eval_set has {len(pairs)}."
-            )
-    return [Inputs(X, y, *rest) for (X, y), *rest in zip(pairs, *extras, strict=True)]
+    weights = one_for_each_set(weights, len(pairs), "sample_weight_eval_set")
+    margins = one_for_each_set(margins, len(pairs), "base_margin_eval_set")
+    return [Inputs(X, y, weights[index], margins[index]) for index, (X, y) in enumerate(pairs)]
+
+
+def one_for_each_set(given: Any, n_sets: int, name: str) -> list[Any]:
+    entries = [None] * n_sets if given is None else list(given)
+    if len(entries) != n_sets:
+        raise ValueError(f"{name} has {len(entries)} entries, but eval_set has {n_sets}.")
+    return entries
 
 
 def read_table(
@@ -55,23 +57,22 @@ def read_parts(
     training: Inputs, evaluations: Sequence[Inputs], config: FitConfig
 ) -> tuple[Part, list[Part]]:
     """The rows to fit, and the evaluation sets. Rows held out are the last of those."""
-    settings, table = config.settings, read_table(training.X, config)
-    part, watched = Part(table, read_targets(table.n_rows, *training[1:], settings)), []
-    for index, (X, y, weights, margin) in enumerate(evaluations):
+    table = read_table(training.X, config)
+    part = _read_part(table, training, config)
+    watched = []
+    for index, inputs in enumerate(evaluations):
         try:
-            own_table = table if X is training.X else read_table(X, config, table.schema)
-            watched.append(
-                Part(own_table, read_targets(own_table.n_rows, y, weights, margin, settings))
-            )
+            is_same = inputs.X is training.X
+            own_table = table if is_same else read_table(inputs.X, config, table.schema)
+            watched.append(_read_part(own_table, inputs, config))
         except ValueError as error:
             raise ValueError(f"In eval_set[{index}]: {error}") from None
-    if (fraction := settings["validation_fraction"]) is not None:
-        if table.n_rows < 2:
-            raise ValueError("validation_fraction needs at least 2 rows, but X has 1 sample.")
-        # The labels are checked now, while the rows still have their numbers.
-        objective_of(settings["objective"]).check_labels(part.targets.labels, settings)
-        rows = np.random.default_rng(settings["random_state"] % 2**64).permutation(table.n_rows)
-        n_held = min(max(round(fraction * table.n_rows), 1), table.n_rows - 1)
-        watched.append(part.take(np.sort(rows[:n_held])))
-        part = part.take(np.sort(rows[n_held:]))
+    if config.settings["validation_fraction"] is not None:
+        part, held = hold_out(part, config)
+        watched.append(held)
     return part, watched
+
+
+def _read_part(table: Table, inputs: Inputs, config: FitConfig) -> Part:
+    given = inputs.y, inputs.weights, inputs.base_margin
+    return Part(table, read_targets(table.n_rows, *given, config.settings))

@@ -1,0 +1,276 @@
+"""What every estimator does: it checks its arguments, and delegates to a fit or a booster."""
+
+import inspect
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from xgb_numba.booster.booster import Booster, Rounds
+from xgb_numba.booster.inference import squeezed
+from xgb_numba.boosting.local import LocalSource, pool_for
+from xgb_numba.callback import EarlyStopping, History
+from xgb_numba.explain import explanation
+from xgb_numba.model.importance import feature_importances
+from xgb_numba.model.model import Model
+from xgb_numba.objectives import objective_of
+from xgb_numba.objectives.targets import Targets, copy_for_user
+from xgb_numba.parameters import (
+    ALIASES,
+    ESTIMATOR_PARAMETERS,
+    canonical,
+    checked,
+    resolve,
+    warn_of_unused,
+)
+from xgb_numba.sklearn.constructor import EstimatorParameters
+from xgb_numba.tables.values import is_marker
+from xgb_numba.training.fit import Fit
+from xgb_numba.training.fit_config import FitConfig, model_to_continue
+from xgb_numba.training.inputs import Inputs, evaluation_inputs, read_parts
+from xgb_numba.training.loop import all_callbacks
+
+
+class XGBModel(EstimatorParameters):
+    """The base class of the estimators."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_booster" in vars(self)
+
+    # Fitting
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        base_margin: Any = None,
+        eval_set: Sequence[tuple[Any, Any]] | None = None,
+        verbose: bool | int | None = True,
+        xgb_model: Any = None,
+        sample_weight_eval_set: Sequence[Any] | None = None,
+        base_margin_eval_set: Sequence[Any] | None = None,
+        feature_weights: Any = None,
+    ) -> Self:
+        """Fits the trees. If it fails or is interrupted, an earlier fit stays as it was."""
+        training = Inputs(X, y, sample_weight, base_margin)
+        evaluations = evaluation_inputs(eval_set, sample_weight_eval_set, base_margin_eval_set)
+        return self._fit(training, evaluations, verbose, xgb_model, feature_weights)
+
+    def _fit(
+        self,
+        training: Inputs,
+        evaluations: list[Inputs],
+        verbose: bool | int | None,
+        xgb_model: Any,
+        feature_weights: Any,
+    ) -> Self:
+        params = canonical(self._training_params())
+        if feature_weights is not None:
+            params["feature_weights"] = feature_weights
+        config = self._fit_config(params, training, model_to_continue(xgb_model))
+        names = _evaluation_names(len(evaluations), config)
+        # A hold-out alone prints nothing by default, as it is mostly used inside a search.
+        if not names or (verbose is True and not evaluations):
+            verbose = False
+        settings = config.settings
+        callbacks = all_callbacks(settings["callbacks"], verbose, settings["early_stopping_rounds"])
+        if not names and any(isinstance(callback, EarlyStopping) for callback in callbacks):
+            raise ValueError(
+                "Early stopping needs rows to watch: pass eval_set, or set validation_fraction."
+            )
+        self._booster, self._history = self._boost(training, evaluations, names, config, callbacks)
+        return self
+
+    def _fit_config(
+        self, params: dict[str, Any], training: Inputs, earlier: Model | None
+    ) -> FitConfig:
+        settings = resolve(params)
+        warn_of_unused(settings)
+        missing, objective = settings["missing"], settings["objective"]
+        if earlier is not None and not is_marker(missing):
+            missing = earlier.missing
+        own_gradients = partial(call_objective, objective) if callable(objective) else None
+        kept = {name: value for name, value in params.items() if name != "callbacks"}
+        return FitConfig(kept, settings, missing, earlier, own_gradients)
+
+    def _boost(
+        self,
+        training: Inputs,
+        evaluations: list[Inputs],
+        names: list[str],
+        config: FitConfig,
+        callbacks: list[Any],
+    ) -> tuple[Booster, History]:
+        """Runs the fit on this machine. The Dask estimators run it on a cluster instead."""
+        part, watched = read_parts(training, evaluations, config)
+        with pool_for(part.table, config.settings) as pool:
+            fit = Fit(LocalSource(part, watched, pool), config, names, pool)
+            return fit.run(config.settings["n_estimators"], callbacks)
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        """The parameters in the form that `train` and `cv` take."""
+        params = self._training_params()
+        return {name: params[name] for name in params if name not in ESTIMATOR_PARAMETERS}
+
+    def get_num_boosting_rounds(self) -> int:
+        """The number of rounds that `fit` runs, unless it stops early."""
+        return checked("n_estimators", self.n_estimators)
+
+    # Predicting
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Rounds = None,
+    ) -> np.ndarray:
+        """float64, of shape (rows,) or (rows, outputs)."""
+        inference = self.get_booster().inference(iteration_range)
+        table = inference.read(X, self.missing, validate_features)
+        return squeezed(inference.predict(table, base_margin, self._n_jobs(), output_margin))
+
+    def apply(self, X: Any, iteration_range: Rounds = None) -> np.ndarray:
+        """The id of the leaf that each row reaches in each tree."""
+        inference = self.get_booster().inference(iteration_range)
+        return squeezed(inference.leaves(inference.read(X, self.missing), self._n_jobs()))
+
+    def explain(self, X: Any, *, base_margin: Any = None, iteration_range: Rounds = None) -> Any:
+        """Exact SHAP values of the margins, as a `shap.Explanation`."""
+        inference = self.get_booster().inference(iteration_range)
+        table = inference.read(X, self.missing)
+        values = inference.contributions(table, base_margin, self._n_jobs())
+        return explanation(inference.model, X, table, values)
+
+    def _n_jobs(self) -> int | None:
+        n_jobs = self._further_params.get("nthread") if self.n_jobs is None else self.n_jobs
+        return checked("n_jobs", n_jobs)
+
+    # The fitted model, and its other forms
+
+    def get_booster(self) -> Booster:
+        """The fitted model."""
+        try:
+            return self._booster
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted: call fit or load_model."
+            ) from None
+
+    @property
+    def _Booster(self) -> Booster:
+        """XGBoost's own name for it, which much code reads and assigns."""
+        return self.get_booster()
+
+    @_Booster.setter
+    def _Booster(self, booster: Any) -> None:
+        self._booster = booster if isinstance(booster, Booster) else Booster(model_file=booster)
+        self._history = {}
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Writes the model as JSON if the name ends in ``.json``, and otherwise as UBJSON."""
+        self.get_booster().save_model(fname)
+
+    def load_model(self, fname: Any) -> None:
+        """Loads the trees from a path or a file's bytes, and sets the parameters that it holds."""
+        booster = Booster(model_file=fname)
+        params = self._params_of(booster.model)
+        # An old spelling among the keywords would compete with the value from the file.
+        for alias in self._further_params.keys() & ALIASES.keys():
+            if ALIASES[alias] in params:
+                params[alias] = None
+        self.set_params(**params)
+        self._Booster = booster
+
+    def _params_of(self, model: Model) -> dict[str, Any]:
+        """The parameters that loading this model sets."""
+        params = {name: value for name, value in model.params.items() if name != "n_jobs"}
+        if is_marker(model.missing):
+            params["missing"] = model.missing
+        return params
+
+    def to_shap(self, *, background: bool = False) -> dict[str, Any]:
+        """The model in the form that `shap.TreeExplainer` takes."""
+        return self.get_booster().to_shap(background=background)
+
+    # What the fit found
+
+    def evals_result(self) -> History:
+        """The scores of every round, by evaluation set and then by metric."""
+        self.get_booster()  # It raises the right error if there has been no fit.
+        if not self._history:
+            raise ValueError("There are no evaluation results: fit was given no eval_set.")
+        return self._history
+
+    @property
+    def evals_result_(self) -> History:
+        """The same as `evals_result()`."""
+        if not vars(self).get("_history"):
+            raise AttributeError("evals_result_ is defined only after a fit with evaluation sets.")
+        return self._history
+
+    @property
+    def best_iteration(self) -> int:
+        """After early stopping, the best round, counted from 0."""
+        return self.get_booster().best_iteration
+
+    @property
+    def best_score(self) -> float:
+        """After early stopping, the score of the best round."""
+        return self.get_booster().best_score
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the model was fitted on."""
+        return self.get_booster().num_features()
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of those columns, if they had any."""
+        if (names := self.get_booster().feature_names) is None:
+            raise AttributeError("feature_names_in_ is defined only if X had column names.")
+        return np.array(names, object)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the importance that `importance_type` names."""
+        kind = checked("importance_type", self.importance_type)
+        return feature_importances(self.get_booster().inference().model, kind)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The prediction before any tree, for each output."""
+        model = self.get_booster().model
+        return np.array(objective_of(model.params["objective"]).link.to_base_score(model.intercept))
+
+
+def _evaluation_names(n_given: int, config: FitConfig) -> list[str]:
+    has_hold_out = config.settings["validation_fraction"] is not None
+    n_sets = n_given + 1 if has_hold_out else n_given
+    return [f"validation_{index}" for index in range(n_sets)]
+
+
+def call_objective(objective: Any, targets: Targets, margins: np.ndarray) -> tuple[Any, Any]:
+    """Calls a user's `objective(y_true, margins)`, which gives gradients and hessians."""
+    arguments = copy_for_user(targets.labels), copy_for_user(margins)
+    if targets.weights is None:
+        return objective(*arguments)
+    if "sample_weight" not in inspect.signature(objective).parameters:
+        raise ValueError(
+            "To be fitted with weights, the objective must take sample_weight and apply it."
+        )
+    return objective(*arguments, sample_weight=targets.weights.copy())

@@ -1,0 +1,53 @@
+"""A booster in training."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xgb_numba.booster.booster import Booster
+from xgb_numba.boosting.shards import ShardSource
+from xgb_numba.boosting.trainer import Trainer
+from xgb_numba.callback import History
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.parameters import checked
+from xgb_numba.training.fit_config import FitConfig
+from xgb_numba.training.loop import Scores, run_rounds
+
+
+class Fit:
+    """Joins a `Trainer`, which grows the trees, to the `Booster` that callbacks see."""
+
+    def __init__(
+        self, source: ShardSource, config: FitConfig, names: Sequence[str], pool: ThreadPool
+    ) -> None:
+        """`names` are those of the source's evaluation sets."""
+        self.names = names
+        self.trainer = Trainer(
+            source, config.settings, pool, config.metrics(), config.own_gradients, config.earlier
+        )
+        model = self.trainer.starting_model(config.params, config.missing)
+        self.booster = Booster(model_file=model)
+        self.booster.is_training = True
+        self._last_params: Mapping[str, Any] | None = None
+
+    def advance(self) -> Scores:
+        """Adds one round, and scores the evaluation sets."""
+        self.booster.add_round(self.trainer.boost(self._learning_rate()))
+        if not self.names:
+            return {}
+        return dict(zip(self.names, self.trainer.evaluate(), strict=True))
+
+    def _learning_rate(self) -> float:
+        """A callback may set it, which replaces the booster's parameters with a new mapping."""
+        params = self.booster.params
+        if params is not self._last_params:
+            self._last_params = params
+            self._last_rate = checked("learning_rate", params.get("learning_rate"))
+        return self._last_rate
+
+    def run(self, n_rounds: int, callbacks: Sequence[Any]) -> tuple[Booster, History]:
+        shows_progress = self.trainer.settings["verbosity"] > 0
+        booster, history = run_rounds(
+            self.booster, self.advance, n_rounds, callbacks, shows_progress
+        )
+        # Unlike the booster that the callbacks have held, a copy is not in training.
+        return booster.copy(), history

@@ -1,0 +1,27 @@
+"""The rows that `validation_fraction` keeps out of training."""
+
+import numpy as np
+
+from xgb_numba.boosting.source import Part
+from xgb_numba.objectives import objective_of
+from xgb_numba.training.fit_config import FitConfig
+
+
+def hold_out(part: Part, config: FitConfig) -> tuple[Part, Part]:
+    """The rows to train on, and those to watch."""
+    settings, n_rows = config.settings, part.table.n_rows
+    if n_rows < 2:
+        raise ValueError("validation_fraction needs at least 2 rows, but X has 1 sample.")
+    # The labels are checked now, while the rows still have the numbers that the user knows.
+    objective_of(settings["objective"]).check_labels(part.targets.labels, settings)
+    rng = np.random.default_rng(settings["random_state"] % 2**64)
+    is_held = _draw(n_rows, settings["validation_fraction"], rng)
+    return part.take(np.flatnonzero(~is_held)), part.take(np.flatnonzero(is_held))
+
+
+def _draw(count: int, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask of that share of the items. At least one is drawn, and at least one is not."""
+    n_drawn = min(max(round(fraction * count), 1), count - 1)
+    is_drawn = np.zeros(count, bool)
+    is_drawn[rng.permutation(count)[:n_drawn]] = True
+    return is_drawn
