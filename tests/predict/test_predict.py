@@ -26,10 +26,10 @@ def margins_by(route, model, X):
     predictor = Predictor(model.forest, model.schema, table.dtype)
     margins = np.tile(model.intercept[:, None], table.n_rows)
     with ThreadPool(2) as pool:
-        if route == "sweep":
-            predictor._sweep(predictor._plan, table, margins, pool)
+        if route == "vectors":
+            predictor._add_by_vectors(predictor._plan, table, margins, pool)
         else:
-            predictor._walk(table, margins, pool)
+            predictor._add_by_walking(table, margins, pool)
     return margins.T
 
 
@@ -51,8 +51,8 @@ def test_random_forests(seed, n_splits, n_outputs, n_rows, dtype):
     for route, rows in [
         ("walk", X),
         ("walk", sparse.csr_array(X)),
-        ("sweep", X),
-        ("sweep", np.asfortranarray(X)),
+        ("vectors", X),
+        ("vectors", np.asfortranarray(X)),
     ]:
         np.testing.assert_array_equal(margins_by(route, model, rows), expected)
     predictor, one = Predictor(model.forest, model.schema, X.dtype), model.intercept.copy()
@@ -65,7 +65,7 @@ def test_random_forests(seed, n_splits, n_outputs, n_rows, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
 def test_many_thresholds_many_blocks_and_many_chunks(dtype, monkeypatch):
-    monkeypatch.setattr(predict, "_CHUNK_WALKS", 20_000)
+    monkeypatch.setattr(predict, "_MAX_BATCH_WALKS", 20_000)
     X, y = regression(2500, 2)
     X = (1000 * X).astype(dtype)
     model = (
@@ -75,9 +75,9 @@ def test_many_thresholds_many_blocks_and_many_chunks(dtype, monkeypatch):
         .model
     )
     assert len(np.unique(model.forest.nodes["threshold"])) > 1000
-    swept = margins_by("sweep", model, X)
-    np.testing.assert_array_equal(swept, margins_by("walk", model, X))
-    np.testing.assert_array_equal(swept[::25], naive_margins(model, X[::25]))
+    by_vectors = margins_by("vectors", model, X)
+    np.testing.assert_array_equal(by_vectors, margins_by("walk", model, X))
+    np.testing.assert_array_equal(by_vectors[::25], naive_margins(model, X[::25]))
 
 
 def test_no_rows_no_trees_and_no_splits():
@@ -88,7 +88,7 @@ def test_no_rows_no_trees_and_no_splits():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("route", ["walk", "sweep"])
+@pytest.mark.parametrize("route", ["walk", "vectors"])
 def test_features_that_no_tree_uses(dtype, route):
     schema = Schema(("float",) * 900)
     model, X = random_model(0, schema, n_splits=90), random_rows(schema, 45).astype(dtype)
@@ -96,7 +96,7 @@ def test_features_that_no_tree_uses(dtype, route):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("route", ["walk", "sweep"])
+@pytest.mark.parametrize("route", ["walk", "vectors"])
 @pytest.mark.parametrize("n_rounds", [1, 30, 300])
 def test_thresholds_and_values_at_the_ends_of_each_dtype(dtype, route, n_rounds):
     sizes = [0.0, 5e-324, 1e-50, 1e-45, 2e-45, 0.1, 1.0, 3.4028235e38, 3.5e38, 1e300, np.inf]

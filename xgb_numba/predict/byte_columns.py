@@ -1,8 +1,10 @@
 """Turns tiles into columns of bytes, on which every split is the test `byte & mask > limit`.
 
-- A numeric column holds the rank of the value among up to 254 of the feature's thresholds. Missing
-  is the lowest rank or the highest, according to the splits that read the column.
+- A numeric column holds the rank of each value among up to 254 of the feature's thresholds.
+  A missing value has the highest rank, or the lowest in a column for splits that send it left.
 - A categorical column holds the answers of seven splits as bits, looked up by category.
+
+The columns that are made from the same feature and the same thresholds form a *group*.
 """
 
 from typing import Any
@@ -23,104 +25,129 @@ from xgb_numba.jit.lanes import (
     where,
 )
 from xgb_numba.jit.structs import Const, Struct
-from xgb_numba.predict.steps import Trees, code_of
+from xgb_numba.predict.compact_forest import CompactForest, category_code
 from xgb_numba.predict.tiles import TILE_ROWS
 
-EDGES_PER_COLUMN = 254
-SPLITS_PER_COLUMN = 7  # the eighth bit is the sign
-LOWEST, HIGHEST = -128, 127  # bytes are signed, as AVX2 compares them
-_FEW_EDGES = 28  # up to which it is quickest to compare a key with each
+CUTS_PER_COLUMN = 254
+SETS_PER_COLUMN = 7  # the eighth bit is the sign
+# Bytes are signed, because that is how AVX2 compares them.
+LOWEST_BYTE = -128
+HIGHEST_BYTE = 127
+_FEW_CUTS = 28  # up to this many, it is quickest to compare a key with each
 
-# What some neighbouring columns are made from. `size` counts its edges, or its categories.
-SOURCE = np.dtype(
-    [(name, np.int64) for name in ("slot", "start", "size", "first_column", "is_category")]
+GROUP = np.dtype(
+    [
+        ("used_index", np.int64),  # of its feature
+        ("first_cut", np.int64),
+        ("size", np.int64),  # the number of its cuts, or of its categories
+        ("first_column", np.int64),
+        ("is_category", np.int64),
+    ]
 )
 
 
-class Columns(Struct):
-    """An *edge* is the highest key that a split sends left, plus `sign`.
+class ByteColumns(Struct):
+    """How to make each column. A *cut* here is the highest key that a split sends left.
 
-    A source's edges are in order. The last is one that only a missing value is above, and is
-    followed by the largest integer as far as the next multiple of eight.
+    A group's cuts ascend. Its last is one that only a missing value is above, and is followed by
+    the largest integer as far as the next multiple of eight.
     """
 
-    sources: Records  # SOURCE, and one more that ends the columns
-    edges: Ints
-    sign: int  # makes keys sort as signed numbers, the only kind that AVX2 compares
-    forms: Ints  # numeric: whether missing goes left. Categorical: where its answers start
-    answers: Bytes  # by category; then for any other category; then for missing
+    groups: Records  # GROUP, and one more that ends the columns
+    cuts: Ints
+    # Added to keys and cuts, this makes them sort as signed numbers, which AVX2 can compare.
+    sign_bit: int
+    missing_is_lowest: Bytes  # for each column
+    answer_starts: Ints  # for each column
+    answers: Bytes  # for each category, then for any other category, then for missing
     block_rows: int
-    has_masks: Const[bool]
+    has_masks: Const[bool]  # whether any column is categorical
 
 
 @inline
-def _count_below(keys: Any, edges: Ints, step: int) -> Any:
-    """For each lane, how many of every `step`th edge are below its key."""
+def _count_below(keys: Any, cuts: Ints, stride: int) -> Any:
+    """For each lane, counts the cuts below its key, looking at only every `stride`th cut."""
     counts = keys & 0
-    for edge in range(step - 1, len(edges), step):
-        counts = where(keys > edges[edge], counts + 1, counts)
+    for cut in range(stride - 1, len(cuts), stride):
+        counts = where(keys > cuts[cut], counts + 1, counts)
     return counts
 
 
 @inline
-def _rank(keys: Any, edges: Ints, size: int, scratch: Ints) -> Any:
-    if size <= _FEW_EDGES:
-        return _count_below(keys, edges[:size], 1)
-    # Counts whole groups of eight edges, then compares each key with all of the next at once.
-    store(scratch, 0, _count_below(keys, edges[:size], LANES) * LANES)
-    store(scratch, BYTE_LANES, keys)
+def _rank(keys: Any, cuts: Ints, n_cuts: int, scratch: Ints) -> Any:
+    """For each of 32 lanes, counts the cuts below its key."""
+    if n_cuts <= _FEW_CUTS:
+        return _count_below(keys, cuts[:n_cuts], 1)
+    # First skip whole sets of eight cuts, then compare each key with all of its next eight at once.
+    ranks, stored_keys = scratch, scratch[BYTE_LANES:]
+    store(ranks, 0, _count_below(keys, cuts[:n_cuts], LANES) * LANES)
+    store(stored_keys, 0, keys)
     for row in range(BYTE_LANES):
-        below = scratch[BYTE_LANES + row] > load(edges, scratch[row])
-        scratch[row] += count_ones(as_bits(below))
-    return load_spaced(scratch, LANES)
-
-
-@inline
-def _own_forms(columns: Columns, source: int) -> Ints:
-    first, stop = columns.sources[source].first_column, columns.sources[source + 1].first_column
-    return columns.forms[first:stop]
+        is_below = stored_keys[row] > load(cuts, ranks[row])
+        ranks[row] += count_ones(as_bits(is_below))
+    return load_spaced(ranks, LANES)
 
 
 @inline
 def _fill_ranks(
-    trees: Trees, columns: Columns, index: int, keys: Ints, count: int, block: Bytes, scratch: Ints
+    columns: ByteColumns,
+    index: int,
+    keys: Ints,
+    n_used: int,
+    n_rows: int,
+    out: Bytes,
+    scratch: Ints,
 ) -> None:
-    source, forms, n_slots = columns.sources[index], _own_forms(columns, index), trees.n_slots
-    edges, size, sign = columns.edges[source.start :], source.size, columns.sign
-    for row in range(0, count, BYTE_LANES):
-        own = load_spaced(keys[row * n_slots :], n_slots * TILE_ROWS) + sign
-        store(block, row, to_bytes(_rank(own, edges, size, scratch)) + LOWEST)
-    if forms[len(forms) - 1]:  # the last column, which may be the first, has missing lowest
-        last = block[(len(forms) - 1) * columns.block_rows :]
-        for row in range(0, count, BYTE_LANES):
-            ranks = load(block, row)
-            store(last, row, where(ranks == size + LOWEST, LOWEST, ranks))
+    """Fills the one or two columns of a numeric group."""
+    group = columns.groups[index]
+    cuts, n_cuts, sign_bit = columns.cuts[group.first_cut :], group.size, columns.sign_bit
+    ranks = out[group.first_column * columns.block_rows :]
+    for row in range(0, n_rows, BYTE_LANES):
+        signed_keys = load_spaced(keys[row * n_used :], n_used * TILE_ROWS) + sign_bit
+        store(ranks, row, to_bytes(_rank(signed_keys, cuts, n_cuts, scratch)) + LOWEST_BYTE)
+
+    # Only a group's last column can have missing as the lowest. It may also be the first.
+    last_column = columns.groups[index + 1].first_column - 1
+    if columns.missing_is_lowest[last_column]:
+        target = out[last_column * columns.block_rows :]
+        for row in range(0, n_rows, BYTE_LANES):
+            some = load(ranks, row)
+            store(target, row, where(some == n_cuts + LOWEST_BYTE, LOWEST_BYTE, some))
 
 
 @inline
 def _fill_answers(
-    trees: Trees, columns: Columns, index: int, keys: Ints, count: int, block: Bytes, codes: Ints
+    forest: CompactForest,
+    columns: ByteColumns,
+    index: int,
+    keys: Ints,
+    n_rows: int,
+    out: Bytes,
+    codes: Ints,
 ) -> None:
-    size, forms, n_slots = columns.sources[index].size, _own_forms(columns, index), trees.n_slots
-    for row in range(count):
-        code = code_of(trees, keys[(row & -TILE_ROWS) * n_slots + row % TILE_ROWS])
-        codes[row] = select(code == code, min(int(code), size), size + 1)
-    for column in range(len(forms)):
-        answers, target = columns.answers[forms[column] :], block[column * columns.block_rows :]
-        for row in range(count):
+    """Fills the columns of a categorical group."""
+    group = columns.groups[index]
+    n_categories, n_used = group.size, forest.n_used
+    for row in range(n_rows):
+        row_in_tile = row % TILE_ROWS
+        code = category_code(forest, keys[(row - row_in_tile) * n_used + row_in_tile])
+        codes[row] = select(code == code, min(int(code), n_categories), n_categories + 1)
+    for column in range(group.first_column, columns.groups[index + 1].first_column):
+        answers = columns.answers[columns.answer_starts[column] :]
+        target = out[column * columns.block_rows :]
+        for row in range(n_rows):
             target[row] = answers[codes[row]]
 
 
 @helper
 def fill_columns(
-    trees: Trees, columns: Columns, tiles: Ints, count: int, block: Bytes, scratch: Ints
+    forest: CompactForest, columns: ByteColumns, tiles: Ints, n_rows: int, out: Bytes, scratch: Ints
 ) -> None:
-    """`scratch` has the dtype of the keys, and room for `count` of them and at least 64."""
-    for index in range(len(columns.sources) - 1):
-        source = columns.sources[index]
-        keys = tiles[source.slot * TILE_ROWS :]
-        own = block[source.first_column * columns.block_rows :]
-        if columns.has_masks and source.is_category:
-            _fill_answers(trees, columns, index, keys, count, own, scratch)
+    """Writes a block's columns to `out`. `scratch` has room for `n_rows` keys, and at least 64."""
+    for index in range(len(columns.groups) - 1):
+        group = columns.groups[index]
+        keys = tiles[group.used_index * TILE_ROWS :]
+        if columns.has_masks and group.is_category:
+            _fill_answers(forest, columns, index, keys, n_rows, out, scratch)
         else:
-            _fill_ranks(trees, columns, index, keys, count, own, scratch)
+            _fill_ranks(columns, index, keys, forest.n_used, n_rows, out, scratch)

@@ -11,136 +11,178 @@ import numpy as np
 from xgb_numba.jit.buffers import aligned_zeros
 from xgb_numba.jit.keys import NAN_KEY
 from xgb_numba.jit.lanes import BYTE_LANES
+from xgb_numba.jit.maths import ceil_div
 from xgb_numba.jit.threads import ThreadPool, thread_count
-from xgb_numba.model.nodes import Forest
-from xgb_numba.predict.steps import key_dtype, make_trees
-from xgb_numba.predict.sweep import SWEPT_LEVELS, TREES_AT_ONCE, Plan, Sweep, sweep, sweep_and_walk
-from xgb_numba.predict.sweep_plan import plan_sweep
+from xgb_numba.model.nodes import Forest, Tree
+from xgb_numba.predict.compact_forest import LatestTree, key_dtype, make_compact
 from xgb_numba.predict.tiles import TILE_ROWS, Batch
+from xgb_numba.predict.vector_plan import plan_vector_route
+from xgb_numba.predict.vector_route import (
+    TOP_LEVELS,
+    TREES_AT_ONCE,
+    VectorJob,
+    VectorPlan,
+    predict_deep,
+    predict_shallow,
+)
 from xgb_numba.predict.walk import Walk, walk_dense, walk_one_row, walk_sparse
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
 
-_NONE = np.empty(0, np.int32)
-_BLOCK_BYTES = 2**18  # of keys, which then fit in the L2 cache
-_MIN_BLOCK_ROWS, _MAX_BLOCK_ROWS = 64, 512
-_CHUNK_CELLS = 2**20  # converted at a time, where a table cannot be read as it lies
-_CHUNK_WALKS = 2**27  # between chances for Ctrl-C
+_EMPTY = np.empty(0, np.int32)
+
+_BLOCK_BYTES = 2**18  # so that a block's keys fit in the L2 cache
+_MIN_BLOCK_ROWS = 64
+_MAX_BLOCK_ROWS = 512
+_MAX_BATCH_VALUES = 2**20  # for each thread, where a table must be converted to be read
+_MAX_BATCH_WALKS = 2**27  # for each thread, since Ctrl-C is noticed only between batches
 _MIN_THREADED_STEPS = 800_000  # in fewer, a thread would not make up for the time to wake it
-_PLAN_ROWS = 3000  # planning a sweep takes about as long as walking so many
+_ROWS_WORTH_A_PLAN = 3000  # planning the vector route takes as long as walking this many
 
 
-def _block_rows(n_slots: int, dtype: np.dtype) -> int:
-    fitting = _BLOCK_BYTES // (n_slots * dtype.itemsize) // BYTE_LANES * BYTE_LANES
+def _block_rows(n_used: int, dtype: np.dtype) -> int:
+    fitting = _BLOCK_BYTES // (n_used * dtype.itemsize) // BYTE_LANES * BYTE_LANES
     return min(max(fitting, _MIN_BLOCK_ROWS), _MAX_BLOCK_ROWS)
 
 
-def _whole_lanes(count: int) -> int:
-    return -(-count // BYTE_LANES) * BYTE_LANES
+def _padded(count: int) -> int:
+    """Rounds up to a multiple of 32, which also keeps two threads from sharing a cache line."""
+    return ceil_div(count, BYTE_LANES) * BYTE_LANES
 
 
 def batches(
     table: Table,
     n_trees: int,
-    n_slots: int,
+    n_used: int,
     margins: np.ndarray,
     pool: ThreadPool,
-    leaves: np.ndarray = _NONE,
+    leaves: np.ndarray = _EMPTY,
 ) -> Iterator[Batch]:
     """Batches that cover the table, to be run one at a time. `margins` is (outputs, rows)."""
-    n_features, size = table.schema.n_features, _CHUNK_WALKS // max(n_trees, 1)
-    block_rows = _block_rows(n_slots, table.dtype)
-    rows = table.sparse_rows() if table.is_sparse else None
-    if rows is None and not table.is_view:
-        size = min(size, _CHUNK_CELLS // n_features)
-    size = max(size // block_rows, 1) * block_rows * pool.size
-    # Each thread's room is a multiple of 32 long, so that no two share a cache line.
-    tiled_rows = min(block_rows, _whole_lanes(table.n_rows))
-    n_keys = _whole_lanes(n_slots + 1) if table.is_sparse else n_slots * tiled_rows
-    keys, fill_key = aligned_zeros(pool.size * n_keys, key_dtype(table.dtype)), NAN_KEY
+    n_features = table.schema.n_features
+    block_rows = _block_rows(n_used, table.dtype)
+    thread_rows = _MAX_BATCH_WALKS // max(n_trees, 1)
+    if not (table.is_sparse or table.is_view):
+        thread_rows = min(thread_rows, _MAX_BATCH_VALUES // n_features)
+    batch_rows = max(thread_rows // block_rows, 1) * block_rows * pool.size
+
     if table.is_sparse:
-        keys[:] = fill_key = np.iinfo(keys.dtype).min if table.fill == 0 else NAN_KEY
-    n_nodes = _whole_lanes(max(block_rows, n_trees))
-    nodes = aligned_zeros(pool.size * n_nodes, np.uint32)
-    for start in range(0, table.n_rows, size):
-        count = min(size, table.n_rows - start)
-        values = table.block(start, start + count) if rows is None else rows.data
+        n_keys = _padded(n_used + 1)  # the entries of unused features all go to one extra key
+    else:
+        n_keys = n_used * min(block_rows, _padded(table.n_rows))
+    keys = aligned_zeros(pool.size * n_keys, key_dtype(table.dtype))
+    fill_key = NAN_KEY
+    if table.is_sparse:
+        key_of_zero = np.iinfo(keys.dtype).min
+        fill_key = key_of_zero if table.fill == 0 else NAN_KEY
+        keys[:] = fill_key
+    n_positions = _padded(max(block_rows, n_trees))
+    positions = aligned_zeros(pool.size * n_positions, np.uint32)
+
+    csr = table.sparse_rows() if table.is_sparse else None
+    for start in range(0, table.n_rows, batch_rows):
+        n_rows = min(batch_rows, table.n_rows - start)
+        values = table.block(start, start + n_rows) if csr is None else csr.data
+        is_row_major = values.flags.c_contiguous
         yield Batch(
-            values=values.ravel("K"),  # a view, in the order of memory
-            row_step=n_features if values.flags.c_contiguous else 1,
-            feature_step=1 if values.flags.c_contiguous else count,
-            row_starts=_NONE if rows is None else rows.indptr[start:],
-            features=_NONE if rows is None else rows.indices,
-            fill_key=fill_key,
-            n_rows=count,
+            n_rows=n_rows,
             block_rows=block_rows,
+            values=values.ravel("K"),  # a view, in the order of memory
+            row_stride=n_features if is_row_major else 1,
+            feature_stride=1 if is_row_major else n_rows,
+            row_starts=_EMPTY if csr is None else csr.indptr[start:],
+            entry_features=_EMPTY if csr is None else csr.indices,
+            fill_key=fill_key,
             margins=margins.reshape(-1)[start:],
-            output_step=margins.shape[1],
+            output_stride=margins.shape[1],
             leaves=leaves[start:],
             keys=keys,
             keys_per_thread=n_keys,
-            nodes=nodes,
-            nodes_per_thread=n_nodes,
+            positions=positions,
+            positions_per_thread=n_positions,
         )
 
 
 def _n_blocks(batch: Batch) -> int:
-    return -(-batch.n_rows // batch.block_rows)
+    return ceil_div(batch.n_rows, batch.block_rows)
 
 
 def run_walk(job: Walk, pool: ThreadPool) -> None:
-    pool.run(walk_sparse if len(job.batch.row_starts) else walk_dense, job, _n_blocks(job.batch))
+    is_sparse = len(job.batch.row_starts) > 0
+    pool.run(walk_sparse if is_sparse else walk_dense, job, _n_blocks(job.batch))
 
 
 class Predictor:
-    """For tables of one dtype."""
+    """A forest made ready for tables of one dtype."""
 
     def __init__(self, forest: Forest, schema: Schema, dtype: np.dtype) -> None:
-        self.forest, self.dtype = forest, dtype
-        self.trees = make_trees(forest, schema, dtype)
-        self._row_scratch = self.trees.n_slots + forest.n_trees + TILE_ROWS
+        self.forest = forest
+        self.dtype = dtype
+        self._compact = make_compact(forest, schema, dtype)
+        self._row_scratch_size = self._compact.n_used + forest.n_trees + TILE_ROWS
         self._rows_so_far = 0
 
     @cached_property
-    def _plan(self) -> Plan | None:
-        return plan_sweep(self.trees, _block_rows(self.trees.n_slots, self.dtype))
+    def _plan(self) -> VectorPlan | None:
+        return plan_vector_route(self._compact, _block_rows(self._compact.n_used, self.dtype))
 
     def pool_for(self, table: Table, n_jobs: int | None) -> ThreadPool:
-        is_large = table.n_rows * self.forest.n_trees * self.trees.max_depth >= _MIN_THREADED_STEPS
-        return ThreadPool(thread_count(n_jobs) if is_large else 1)
+        n_steps = table.n_rows * self.forest.n_trees * self._compact.max_depth
+        return ThreadPool(thread_count(n_jobs) if n_steps >= _MIN_THREADED_STEPS else 1)
 
     def add_to_row(self, table: Table, margins: np.ndarray) -> None:
-        """`add` for one dense row, without the cost of setting up a job."""
-        walk_one_row(self.trees, table.block(0, 1), np.empty(self._row_scratch, np.int64), margins)
+        """Does what `add` does for one dense row, without the cost of setting up a job."""
+        scratch = np.empty(self._row_scratch_size, np.int64)
+        walk_one_row(self._compact, table.block(0, 1), scratch, margins)
 
     def add(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
-        """`margins` is (outputs, rows)."""
-        # A plan is made once walking would have cost as much as making it.
+        """Adds each row's leaves to `margins`, which is (outputs, rows)."""
+        # A plan is made once walking has cost as much as making it would.
         self._rows_so_far += table.n_rows
-        is_worthwhile = self._rows_so_far > _PLAN_ROWS and table.n_rows >= BYTE_LANES
+        is_worthwhile = self._rows_so_far > _ROWS_WORTH_A_PLAN and table.n_rows >= BYTE_LANES
         if is_worthwhile and not table.is_sparse and self._plan:
-            self._sweep(self._plan, table, margins, pool)
+            self._add_by_vectors(self._plan, table, margins, pool)
         else:
-            self._walk(table, margins, pool)
+            self._add_by_walking(table, margins, pool)
 
     def leaves(self, table: Table, n_outputs: int, pool: ThreadPool) -> np.ndarray:
         """The id of each row's leaf in each tree."""
         leaves = np.empty((table.n_rows, self.forest.n_trees), np.int32)
-        self._walk(table, np.zeros((n_outputs, table.n_rows)), pool, leaves)
+        self._add_by_walking(table, np.zeros((n_outputs, table.n_rows)), pool, leaves)
         return leaves
 
-    def _walk(
-        self, table: Table, margins: np.ndarray, pool: ThreadPool, leaves: np.ndarray = _NONE
+    def _add_by_walking(
+        self, table: Table, margins: np.ndarray, pool: ThreadPool, leaves: np.ndarray = _EMPTY
     ) -> None:
-        for batch in batches(table, self.forest.n_trees, self.trees.n_slots, margins, pool, leaves):
-            run_walk(Walk(trees=self.trees, batch=batch), pool)
+        compact = self._compact
+        for batch in batches(table, self.forest.n_trees, compact.n_used, margins, pool, leaves):
+            run_walk(Walk(trees=compact, batch=batch), pool)
 
-    def _sweep(self, plan: Plan, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
-        n_rows = pool.size * plan.columns.block_rows
-        block = aligned_zeros(len(plan.columns.forms) * n_rows, np.int8)
-        scratch = aligned_zeros(n_rows, key_dtype(self.dtype))
-        reached = aligned_zeros(TREES_AT_ONCE * n_rows, np.int8)
-        function = sweep_and_walk if self.trees.max_depth > SWEPT_LEVELS else sweep
-        for batch in batches(table, self.forest.n_trees, self.trees.n_slots, margins, pool):
-            job = Sweep(plan=plan, batch=batch, block=block, scratch=scratch, reached=reached)
+    def _add_by_vectors(
+        self, plan: VectorPlan, table: Table, margins: np.ndarray, pool: ThreadPool
+    ) -> None:
+        rows_at_once = pool.size * plan.columns.block_rows
+        column_bytes = aligned_zeros(len(plan.columns.answer_starts) * rows_at_once, np.int8)
+        scratch = aligned_zeros(rows_at_once, key_dtype(self.dtype))
+        exits = aligned_zeros(TREES_AT_ONCE * rows_at_once, np.int8)
+        function = predict_deep if self._compact.max_depth > TOP_LEVELS else predict_shallow
+        for batch in batches(table, self.forest.n_trees, self._compact.n_used, margins, pool):
+            job = VectorJob(
+                plan=plan, batch=batch, column_bytes=column_bytes, scratch=scratch, exits=exits
+            )
             pool.run(function, job, _n_blocks(batch))
+
+
+class RunningMargins:
+    """Keeps the margins of one table up to date while a fit adds one tree after another."""
+
+    def __init__(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
+        """`margins` is (outputs, rows), and is changed in place."""
+        self._latest = LatestTree(table.schema, table.dtype)
+        own_batches = batches(table, 1, table.schema.n_features, margins, pool)
+        self._jobs = [Walk(trees=self._latest.trees, batch=batch) for batch in own_batches]
+
+    def add(self, output: int, tree: Tree, pool: ThreadPool) -> None:
+        self._latest.replace(output, tree)
+        for job in self._jobs:
+            run_walk(job, pool)
