@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from xgb_numba.binning.cuts import bin_ranges, threshold_between
+from xgb_numba.binning.cuts import bin_ranges
 from xgb_numba.binning.layout import sketch_columns
 from xgb_numba.binning.locate import locate
 from xgb_numba.binning.sketch import Request, merge, summarise
+from xgb_numba.binning.thresholds import threshold_between
 from xgb_numba.tables.schema import Schema
 
 quick = settings(derandomize=True, deadline=None, max_examples=80)
@@ -29,31 +30,31 @@ def test_locate_is_searchsorted(column, edges):
     st.integers(2, 40),
     st.data(),
 )
-def test_a_summary_depends_only_on_values_and_weights(pairs, max_cells, data):
+def test_a_summary_depends_only_on_values_and_weights(pairs, max_buckets, data):
     column, weights = np.array(pairs).T.copy()
-    request, cut = Request(0, max_cells), data.draw(st.integers(0, len(pairs)))
+    request, cut = Request(0, max_buckets), data.draw(st.integers(0, len(pairs)))
     whole = summarise(column.copy(), weights, request)
     repeated = summarise(column.repeat(weights.astype(int))[::-1].copy(), None, request)
     halves = [
         summarise(column[rows].copy(), weights[rows], request)
         for rows in (slice(cut), slice(cut, None))
     ]
-    for other in (repeated, merge(halves, max_cells)):
+    for other in (repeated, merge(halves, max_buckets)):
         for name in ("lows", "highs", "weights", "has_missing"):
             np.testing.assert_array_equal(getattr(other, name), getattr(whole, name))
-    assert len(whole.lows) <= max_cells
+    assert len(whole.lows) <= max_buckets
     for low, high, weight in zip(*whole[:3], strict=True):
         assert weights[(low <= column) & (column <= high)].sum() == weight
 
 
 @quick
 @given(st.lists(st.integers(0, 50) | st.just(5000), min_size=3, max_size=120), st.integers(2, 70))
-def test_bins_use_the_whole_budget_and_cover_every_cell(weights, n_bins):
-    cells = np.cumsum(np.random.default_rng(n_bins).pareto(0.5, len(weights)) + 1)
-    lows, highs = bin_ranges(cells, cells, np.array(weights, float), n_bins)
-    assert len(lows) == min(n_bins, len(cells))
-    positions = cells.searchsorted(lows), cells.searchsorted(highs)
-    np.testing.assert_array_equal(np.r_[positions[0], len(cells)], np.r_[0, positions[1] + 1])
+def test_bins_use_the_whole_budget_and_cover_every_bucket(weights, n_bins):
+    buckets = np.cumsum(np.random.default_rng(n_bins).pareto(0.5, len(weights)) + 1)
+    lows, highs = bin_ranges(buckets, buckets, np.array(weights, float), n_bins)
+    assert len(lows) == min(n_bins, len(buckets))
+    positions = buckets.searchsorted(lows), buckets.searchsorted(highs)
+    np.testing.assert_array_equal(np.r_[positions[0], len(buckets)], np.r_[0, positions[1] + 1])
     assert (lows <= highs).all()
 
 
@@ -79,7 +80,7 @@ def test_bins_hold_about_equal_weight(shape):
     weights = np.ceil(100 * np.exp(column))
     if shape == "skewed":
         column = np.exp(4 * column)
-    if shape == "cluster":  # which lies within one cell of the first summary
+    if shape == "cluster":  # which lies within one bucket of the first summary
         column = np.where(
             rng.random(len(column)) < 0.9, 1e9 + column, 1e9 * rng.random(len(column))
         )

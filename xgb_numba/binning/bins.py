@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from xgb_numba.binning.layout import NARROW, PRESORTED, SPARSE, WIDE, Layout
-from xgb_numba.binning.locate import GRID, SCRATCH_WORDS, grid_size, lay_grid, locate, locate_all
+from xgb_numba.binning.locate import GRID, grid_size, lay_grid, locate, locate_in_grid
 from xgb_numba.binning.sketch import column_groups
 from xgb_numba.jit.buffers import CACHE_LINE, Floats, Ints, Records, aligned_zeros
 from xgb_numba.jit.decorators import kernel
@@ -32,7 +32,7 @@ class Bins:
         sizes = np.where(
             features["storage"] == SPARSE, 0, features["width"].astype(np.int64) * n_rows
         )
-        sizes = -(-sizes // CACHE_LINE) * CACHE_LINE
+        sizes += -sizes % CACHE_LINE  # so that each column starts on a cache line
         starts = np.cumsum(sizes) - sizes
         return cls(layout, n_rows, aligned_zeros(int(sizes.sum()), np.uint8), starts, entries)
 
@@ -68,38 +68,45 @@ def bin_table(table: Table, layout: Layout, pool: ThreadPool) -> Bins:
 @kernel
 def _locate_entries(
     values: Floats,
-    starts: Ints,
+    column_starts: Ints,
     features: Records,
-    cuts: Floats,
+    thresholds: Floats,
     grids: Records,
-    words: Ints,
+    work: Ints,
     cells: Ints,
 ) -> None:
-    """The cell of each entry of a CSC matrix. `grids` has one for each of its columns."""
+    """Writes the histogram cell of each entry of a CSC matrix. Each column has its own grid."""
     for column in range(len(grids)):
-        feature, own = features[column], cells[starts[column] : starts[column + 1]]
-        lay_grid(cuts[feature.start + 1 : feature.start + feature.n_bins], grids[column], words)
-        locate_all(values[starts[column] :], grids[column], words, feature.n_bins, own, words)
-        for entry in range(len(own)):
-            own[entry] += feature.start + 1
+        feature, grid = features[column], grids[column]
+        start, stop = column_starts[column], column_starts[column + 1]
+        first_bin = feature.start + 1
+        lay_grid(thresholds[first_bin : first_bin + feature.n_bins - 1], grid, work)
+        locate_in_grid(values[start:], grid, work, feature.n_bins, cells[start:stop])
+        for entry in range(start, stop):
+            cells[entry] += first_bin
 
 
 def _bin_entries(table: Table, layout: Layout, pool: ThreadPool) -> Any:
-    chosen, shape = layout.stored_as(SPARSE), (table.n_rows, len(layout.features))
+    """Makes `Bins.entries`."""
+    chosen = layout.stored_as(SPARSE)
     if not len(chosen):
         return None
-    sizes = np.zeros(shape[1] + 1, np.int64)
-    stored, features = _stored(table, chosen, pool), layout.features[chosen]
-    sizes[chosen + 1] = np.diff(stored.indptr)
-    grids, cells = np.zeros(len(chosen), GRID), np.empty(stored.nnz, np.uint32)
-    grids["start"] = SCRATCH_WORDS
-    grids["n_cells"], n_words = grid_size(features["n_bins"] - 1, sizes[chosen + 1])
-    words = np.empty(SCRATCH_WORDS + n_words.max(), np.int64)
-    _locate_entries(
-        stored.data, stored.indptr.astype(np.int64), features, layout.cuts, grids, words, cells
-    )
-    starts = np.cumsum(sizes, dtype=stored.indices.dtype)
-    return sparse.csc_array((cells, stored.indices, starts), shape=shape)
+    stored = _stored(table, chosen, pool)
+    features = layout.features[chosen]
+    n_entries = np.diff(stored.indptr)
+    grids = np.zeros(len(chosen), GRID)
+    grids["n_intervals"], n_words = grid_size(features["n_bins"] - 1, n_entries)
+    work = np.empty(n_words.max(), np.int64)
+    cells = np.empty(stored.nnz, np.uint32)
+    column_starts = stored.indptr.astype(np.int64)
+    _locate_entries(stored.data, column_starts, features, layout.cuts, grids, work, cells)
+
+    # The result has a column for every feature, and those of dense features are empty.
+    all_starts = np.zeros(len(layout.features) + 1, stored.indices.dtype)
+    all_starts[chosen + 1] = n_entries
+    np.cumsum(all_starts, out=all_starts)
+    shape = table.n_rows, len(layout.features)
+    return sparse.csc_array((cells, stored.indices, all_starts), shape=shape)
 
 
 def _stored(table: Table, features: np.ndarray, pool: ThreadPool) -> Any:

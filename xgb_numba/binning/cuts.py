@@ -1,112 +1,122 @@
-"""Groups a column's cells into bins of about equal weight, and places the cuts between them."""
+"""Groups a column's buckets into bins of about equal weight.
 
-import math
-import sys
+In each function here, `is_cut[b]` says whether a new bin starts at bucket `b`.
+"""
 
 import numpy as np
 
+from xgb_numba.binning.thresholds import threshold_between as threshold_between
 from xgb_numba.jit.buffers import Bytes, Floats, Ints
 from xgb_numba.jit.decorators import helper, inline, kernel
 
-_LARGEST = sys.float_info.max
-_BINS_PER_GAP = 32
-
-
-@inline
-def threshold_between(lower: float, upper: float) -> float:
-    """The midpoint, kept above `lower` and at most `upper`, and finite beside an infinity."""
-    if lower == -math.inf:
-        return 0.0 if upper == math.inf else max(upper - abs(upper) - 1, -_LARGEST)
-    middle = lower / 2 + upper / 2 if upper < math.inf else min(lower + abs(lower) + 1, _LARGEST)
-    return middle if middle > lower else upper
-
-
-@kernel
-def find_edges(lows: Floats, highs: Floats, edges: Floats) -> None:
-    for edge in range(len(edges)):
-        edges[edge] = threshold_between(highs[edge], lows[edge + 1])
+_BINS_PER_GAP = 32  # one cut in this many may go to a wide gap between values
 
 
 @helper
-def _cut_widest_gaps(lows: Floats, highs: Floats, most: int, cut_before: Bytes) -> int:
-    """A rare code far from the other values, such as 999999, should not share their bin."""
-    count = len(lows)
-    for n_cuts in range(most):
-        widest, after = (lows[3 * count // 4] - lows[count // 4]) / 2, 0
-        for cell in range(1, count):
-            if lows[cell] - highs[cell - 1] > widest and not cut_before[cell]:
-                widest, after = lows[cell] - highs[cell - 1], cell
-        if after == 0:
-            return n_cuts
-        cut_before[after] = True
-    return most
+def _cut_widest_gaps(lows: Floats, highs: Floats, max_cuts: int, is_cut: Bytes) -> int:
+    """Keeps a rare value far from the others, such as 999999, out of their bin.
 
-
-@inline
-def _isolate(weights: Floats, heavy: float, most: int, cut_before: Bytes) -> tuple[int, float]:
-    """Gives each heavy cell a bin to itself. Returns the cuts made, and those cells' weight."""
-    n_cuts, isolated = 0, 0.0
-    for cell in range(len(weights)):
-        if weights[cell] > heavy:
-            isolated += weights[cell]
-            for boundary in range(max(cell, 1), min(cell + 2, len(weights))):
-                if n_cuts < most and not cut_before[boundary]:
-                    cut_before[boundary] = True
-                    n_cuts += 1
-    return n_cuts, isolated
-
-
-@inline
-def _share_out(
-    weights: Floats, heavy: float, light: float, free: int, cut_before: Bytes, starts: Ints
-) -> None:
-    """Places the `free` cuts so that bins share the `light` cells' weight evenly."""
-    count, n_bins = len(weights), len(starts) - 1
-    open_boundaries = count - n_bins + free
-    starts[0], starts[n_bins] = 0, count
-    n_started, held, target = 1, 0.0, light / (free + 1)
-    for cell in range(1, count):
-        held += 0.0 if weights[cell - 1] > heavy else weights[cell - 1]
-        cut = cut_before[cell] != 0
-        if not cut:
-            cut = free > 0 and (held + weights[cell] / 2 > target or free == open_boundaries)
-            free, open_boundaries = free - cut, open_boundaries - 1
-        if cut:
-            starts[n_started], cut_before[cell] = cell, True
-            light -= held
-            n_started, held, target = n_started + 1, 0.0, light / (free + 1)
-
-
-@helper
-def group_cells(
-    lows: Floats, highs: Floats, weights: Floats, cut_before: Bytes, starts: Ints
-) -> None:
-    """Fills `starts` with the first cell of each bin and the end, and marks the cuts between them.
-
-    Cells must outnumber bins.
+    Returns the number of cuts made.
     """
-    n_bins, total = len(starts) - 1, 0.0
-    for cell in range(len(weights)):
-        total += weights[cell]
-        cut_before[cell] = False
-    most_gaps = (n_bins + _BINS_PER_GAP // 2) // _BINS_PER_GAP
-    free = n_bins - 1 - _cut_widest_gaps(lows, highs, most_gaps, cut_before)
+    n_buckets = len(lows)
+    half_the_middle_range = (lows[3 * n_buckets // 4] - lows[n_buckets // 4]) / 2
+    for n_cuts in range(max_cuts):
+        widest_gap = half_the_middle_range
+        after_gap = 0
+        for bucket in range(1, n_buckets):
+            gap = lows[bucket] - highs[bucket - 1]
+            if gap > widest_gap and not is_cut[bucket]:
+                widest_gap = gap
+                after_gap = bucket
+        if after_gap == 0:
+            return n_cuts
+        is_cut[after_gap] = True
+    return max_cuts
+
+
+@inline
+def _isolate_heavy(
+    weights: Floats, heavy: float, max_cuts: int, is_cut: Bytes
+) -> tuple[int, float]:
+    """Cuts on both sides of each heavy bucket. Returns the cuts made, and those buckets' weight."""
+    n_cuts = 0
+    heavy_weight = 0.0
+    for bucket in range(len(weights)):
+        if weights[bucket] > heavy:
+            heavy_weight += weights[bucket]
+            for boundary in range(max(bucket, 1), min(bucket + 2, len(weights))):
+                if n_cuts < max_cuts and not is_cut[boundary]:
+                    is_cut[boundary] = True
+                    n_cuts += 1
+    return n_cuts, heavy_weight
+
+
+@inline
+def _cut_evenly(
+    weights: Floats, heavy: float, light_weight: float, n_free: int, is_cut: Bytes, starts: Ints
+) -> None:
+    """Places the last `n_free` cuts so that bins share the weight of the light buckets evenly."""
+    n_buckets, n_bins = len(weights), len(starts) - 1
+    n_uncut = n_buckets - n_bins + n_free  # boundaries ahead that have no cut yet
+    starts[0] = 0
+    starts[n_bins] = n_buckets
+    n_started = 1
+    in_bin = 0.0
+    target = light_weight / (n_free + 1)
+    for bucket in range(1, n_buckets):
+        if weights[bucket - 1] <= heavy:
+            in_bin += weights[bucket - 1]
+        if not is_cut[bucket]:
+            is_bin_full = in_bin + weights[bucket] / 2 > target
+            if n_free > 0 and (is_bin_full or n_free == n_uncut):
+                is_cut[bucket] = True
+                n_free -= 1
+            n_uncut -= 1
+        if is_cut[bucket]:
+            starts[n_started] = bucket
+            n_started += 1
+            light_weight -= in_bin
+            in_bin = 0.0
+            target = light_weight / (n_free + 1)
+
+
+@helper
+def group_buckets(
+    lows: Floats, highs: Floats, weights: Floats, is_cut: Bytes, starts: Ints
+) -> None:
+    """Fills `starts` with the first bucket of each bin and then the end, and fills `is_cut`.
+
+    Buckets must outnumber bins.
+    """
+    n_bins = len(starts) - 1
+    total = 0.0
+    for bucket in range(len(weights)):
+        total += weights[bucket]
+        is_cut[bucket] = False
+    max_gap_cuts = (n_bins + _BINS_PER_GAP // 2) // _BINS_PER_GAP
+    n_free = n_bins - 1 - _cut_widest_gaps(lows, highs, max_gap_cuts, is_cut)
     heavy = 2 * total / n_bins
-    n_cuts, isolated = _isolate(weights, heavy, free, cut_before)
-    _share_out(weights, heavy, total - isolated, free - n_cuts, cut_before, starts)
+    n_cuts, heavy_weight = _isolate_heavy(weights, heavy, n_free, is_cut)
+    _cut_evenly(weights, heavy, total - heavy_weight, n_free - n_cuts, is_cut, starts)
 
 
 @kernel
-def _group(lows: Floats, highs: Floats, weights: Floats, cut_before: Bytes, starts: Ints) -> None:
-    group_cells(lows, highs, weights, cut_before, starts)
+def _group_buckets(
+    lows: Floats, highs: Floats, weights: Floats, is_cut: Bytes, starts: Ints
+) -> None:
+    """Lets Python call `group_buckets`."""
+    group_buckets(lows, highs, weights, is_cut, starts)
 
 
 def bin_ranges(
     lows: np.ndarray, highs: np.ndarray, weights: np.ndarray, n_bins: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The smallest and the largest value in each of at most `n_bins` bins."""
+    """From those of the buckets, the smallest and the largest value in each of at most `n_bins`."""
     if len(lows) <= n_bins:
         return lows, highs
     starts = np.empty(n_bins + 1, np.int64)
-    _group(lows, highs, weights, np.empty(len(lows), np.uint8), starts)
+    _group_buckets(lows, highs, weights, np.empty(len(lows), np.uint8), starts)
     return lows[starts[:-1]], highs[starts[1:] - 1]
+
+
+group_cells = group_buckets  # the name that `tree.regroup` still imports

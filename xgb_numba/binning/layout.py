@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xgb_numba.binning.cuts import bin_ranges, find_edges
+from xgb_numba.binning.cuts import bin_ranges
 from xgb_numba.binning.sketch import Request, Summary, sketch
+from xgb_numba.binning.thresholds import fill_thresholds
 from xgb_numba.tables.schema import Schema
 
 NARROW_BINS = 256
@@ -36,7 +37,7 @@ FEATURE = np.dtype(
 )
 EXTRA_CELLS = 2
 
-_CELLS_PER_BIN = 32  # of the sketch
+_BUCKETS_PER_BIN = 32  # of the sketch
 _MAX_SCAN = 2**24 - EXTRA_CELLS  # the most bins that a split search can number
 
 
@@ -83,7 +84,7 @@ def sketch_columns(
     """With no `max_bin`, each distinct value is a bin. So is each category, always."""
     limits = [None if feature in schema.n_categories else max_bin for feature in features]
     requests = [
-        Request(feature, n_rows + 1 if limit is None else _CELLS_PER_BIN * limit)
+        Request(feature, n_rows + 1 if limit is None else _BUCKETS_PER_BIN * limit)
         for feature, limit in zip(features, limits, strict=True)
     ]
     summaries = sketch(answer, requests, lambda s: s.weights * (max_bin or 0) > s.weights.sum())
@@ -121,7 +122,7 @@ def lay_out(
         cells = slice(start + 1, start + 1 + len(column.lows))
         lows[cells], highs[cells] = column.lows, column.highs
         kept.append(Column(lows[cells], highs[cells], *column[2:]))  # as views, not second copies
-    find_edges(lows, highs, cuts[:-1])
+    fill_thresholds(lows, highs, cuts[:-1])
     layout = Layout(features, lows, highs, cuts, kept, n_rows, fill)
     for feature in schema.n_categories:
         layout.edges(feature)[:] = np.arange(1, n_bins[feature])

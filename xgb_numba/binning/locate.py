@@ -1,7 +1,11 @@
-"""Counts the edges at or below a value: `np.searchsorted(edges, value, "right")`, sooner.
+"""Counts the thresholds at or below a value: `np.searchsorted(thresholds, value, "right")`, sooner.
 
-An even grid over the edges gives a first guess, which is nearly always within two edges of the
-answer. Only a value in a crowded cell of the grid needs a search.
+An even grid over the thresholds gives a first guess, which is nearly always within two of the
+answer. Only a value in a crowded interval of the grid needs a search.
+
+    thresholds        |   |  | || |      |        |
+    intervals     [       ][      ][      ][      ][      ]
+    guesses           0        2       6       7       8
 """
 
 from typing import Any
@@ -14,114 +18,126 @@ from xgb_numba.jit.intrinsics import bit_length, reinterpret, select
 from xgb_numba.jit.keys import ordered_bits
 from xgb_numba.jit.maths import ALL_BUT_SIGN, clamp, round_to_int
 
-_CELLS_PER_EDGE = 4
-_RUN = 128
-SCRATCH_WORDS = 2 * _RUN
+_INTERVALS_PER_THRESHOLD = 4
+_CHUNK_VALUES = 128
 _NAN_KEY = -1 << 63
 
-# `start` and `n_cells` place a grid's words: its guesses, then its edges as integer keys.
+# The work space is one array of int64. It starts with scratch for a chunk of values, and goes on
+# with the grid's guesses as int32, and then its thresholds as integer keys.
+_SCRATCH_WORDS = 2 * _CHUNK_VALUES
+
 GRID = np.dtype(
     [
+        ("n_intervals", np.int64),
+        # A value's interval is `(value - origin) * scale`, rounded.
         ("origin", np.float64),
         ("scale", np.float64),
-        ("first_step", np.int64),
-        ("start", np.int64),
-        ("n_cells", np.int64),
+        ("first_stride", np.int64),  # of a binary search through the most crowded interval
     ]
 )
 
 
-def grid_size(n_edges: Any, n_values: Any) -> tuple[Any, Any]:
-    """The cells and the words of a grid, for a number of edges or an array of them."""
-    wanted = _CELLS_PER_EDGE * n_edges
-    n_cells = (wanted + n_values - abs(wanted - n_values)) // 4 * 2 + 4  # the smaller, made even
-    return n_cells, n_cells // 2 + 2 * n_edges + 3
+def grid_size(n_thresholds: Any, n_values: Any) -> tuple[Any, Any]:
+    """The intervals of a grid and the words of its work space. Takes numbers or arrays."""
+    # More intervals than values would cost more to set up than they save.
+    wanted = np.minimum(_INTERVALS_PER_THRESHOLD * n_thresholds, n_values)
+    guess_words = wanted // 2 + 2
+    key_words = 2 * n_thresholds + 3  # which is as far as a search can look
+    return 2 * guess_words, _SCRATCH_WORDS + guess_words + key_words
 
 
 @inline
-def _parts(grid: Any, words: Ints) -> tuple[Ints, Ints]:
-    return reinterpret(words[grid.start :], np.int32), words[grid.start + grid.n_cells // 2 :]
+def _guesses_and_keys(grid: Any, work: Ints) -> tuple[Ints, Ints]:
+    guesses = reinterpret(work[_SCRATCH_WORDS:], np.int32)
+    return guesses, work[_SCRATCH_WORDS + grid.n_intervals // 2 :]
 
 
 @inline
-def _cell(value: float, origin: float, scale: float, last: float) -> int:
-    return round_to_int(clamp((value - origin) * scale, 0.0, last))
+def _interval_of(value: float, origin: float, scale: float, last_interval: float) -> int:
+    return round_to_int(clamp((value - origin) * scale, 0.0, last_interval))
 
 
 @helper
-def lay_grid(edges: Floats, grid: Any, words: Ints) -> None:
-    """A cell's guess is the number of edges in the cells before it."""
-    guesses, keys = _parts(grid, words)
-    grid.origin, grid.scale = 0.0, 0.0
-    if len(edges) > 1:
-        # The outermost edges are often far from the rest, and would stretch the grid.
-        trim = min(len(edges) // 8, 2)
-        grid.origin = edges[trim]
-        grid.scale = (grid.n_cells - 2) / (edges[len(edges) - 1 - trim] - grid.origin)
-    for cell in range(grid.n_cells):
-        guesses[cell] = 0
-    for edge in range(len(edges)):
-        guesses[_cell(edges[edge], grid.origin, grid.scale, grid.n_cells - 1.0)] += 1
-        keys[edge] = ordered_bits(edges[edge])
-    for beyond in range(len(edges), 2 * len(edges) + 3):  # as far as a search can look
-        keys[beyond] = ALL_BUT_SIGN
-    before, most = 0, 1
-    for cell in range(grid.n_cells):
-        held = guesses[cell]
-        guesses[cell] = before
-        before, most = before + held, max(most, held)
-    grid.first_step = 1 << (bit_length(most) - 1)
+def lay_grid(thresholds: Floats, grid: Any, work: Ints) -> None:
+    """Sets up a grid. An interval's guess is the number of thresholds in those before it."""
+    guesses, keys = _guesses_and_keys(grid, work)
+    n_thresholds = len(thresholds)
+    grid.origin = 0.0
+    grid.scale = 0.0
+    if n_thresholds > 1:
+        # The outermost thresholds are often far from the rest, and would stretch the grid.
+        n_trimmed = min(n_thresholds // 8, 2)
+        grid.origin = thresholds[n_trimmed]
+        span = thresholds[n_thresholds - 1 - n_trimmed] - grid.origin
+        grid.scale = (grid.n_intervals - 2) / span
+
+    for interval in range(grid.n_intervals):
+        guesses[interval] = 0
+    for index in range(n_thresholds):
+        threshold = thresholds[index]
+        guesses[_interval_of(threshold, grid.origin, grid.scale, grid.n_intervals - 1.0)] += 1
+        keys[index] = ordered_bits(threshold)
+    for index in range(n_thresholds, 2 * n_thresholds + 3):
+        keys[index] = ALL_BUT_SIGN
+
+    n_before = 0
+    most_in_one = 1
+    for interval in range(grid.n_intervals):
+        n_inside = guesses[interval]
+        guesses[interval] = n_before
+        n_before += n_inside
+        most_in_one = max(most_in_one, n_inside)
+    grid.first_stride = 1 << (bit_length(most_in_one) - 1)
 
 
 @helper
-def _search(edges: Ints, found: int, step: int, key: int) -> int:
-    """Moves on to within one edge of the key."""
-    while step > 1:
-        found += select(edges[found + step - 1] <= key, step, 0)
-        step >>= 1
+def _search(keys: Ints, found: int, stride: int, key: int) -> int:
+    """Moves `found` on until it is within one threshold of the answer."""
+    while stride > 1:
+        found += select(keys[found + stride - 1] <= key, stride, 0)
+        stride >>= 1
     return found
 
 
 @helper
-def locate_all(
-    values: Floats, grid: Any, words: Ints, missing: int, out: Ints, scratch: Ints
-) -> None:
-    """Two short loops, of which the first is vectorised, are quicker than one long one."""
-    (guesses, edges), first_step = _parts(grid, words), grid.first_step
-    origin, scale, last = grid.origin, grid.scale, grid.n_cells - 1.0
-    keys, cells = scratch, scratch[_RUN:]
-    for start in range(0, len(out), _RUN):
-        count, results = min(_RUN, len(out) - start), out[start:]
+def locate_in_grid(values: Floats, grid: Any, work: Ints, missing_code: int, out: Ints) -> None:
+    """Fills `out` with the bins of the first values, in a grid that has been laid."""
+    guesses, threshold_keys = _guesses_and_keys(grid, work)
+    origin, scale, last_interval = grid.origin, grid.scale, grid.n_intervals - 1.0
+    first_stride = grid.first_stride
+    keys, intervals = work, work[_CHUNK_VALUES:]
+    # Two short loops, of which the first is vectorised, are quicker than one long one.
+    for start in range(0, len(out), _CHUNK_VALUES):
+        count = min(_CHUNK_VALUES, len(out) - start)
+        codes = out[start:]
         for row in range(count):
             value = np.float64(values[start + row])
-            cells[row] = _cell(value, origin, scale, last)
+            intervals[row] = _interval_of(value, origin, scale, last_interval)
             keys[row] = select(value == value, ordered_bits(value), _NAN_KEY)
         for row in range(count):
-            key, found = keys[row], guesses[cells[row]]
-            if edges[found + 2] <= key:
-                found = _search(edges, found, first_step, key)
-            found += (edges[found] <= key) + (edges[found + 1] <= key)
-            results[row] = select(key == _NAN_KEY, missing, found)
+            key = keys[row]
+            found = guesses[intervals[row]]
+            if threshold_keys[found + 2] <= key:
+                found = _search(threshold_keys, found, first_stride, key)
+            found += (threshold_keys[found] <= key) + (threshold_keys[found + 1] <= key)
+            codes[row] = select(key == _NAN_KEY, missing_code, found)
 
 
 @kernel
 def _locate(
-    values: Floats,
-    edges: Floats,
-    n_cells: int,
-    grids: Records,
-    words: Ints,
-    missing: int,
-    out: Ints,
+    values: Floats, thresholds: Floats, grids: Records, work: Ints, missing_code: int, out: Ints
 ) -> None:
-    grids[0].start, grids[0].n_cells = SCRATCH_WORDS, n_cells
-    lay_grid(edges, grids[0], words)
-    locate_all(values, grids[0], words, missing, out, words)
+    """Lays the one grid in `grids`, and locates the values in it."""
+    lay_grid(thresholds, grids[0], work)
+    locate_in_grid(values, grids[0], work, missing_code, out)
 
 
-def locate(values: np.ndarray, edges: np.ndarray, missing: int, out: np.ndarray) -> np.ndarray:
-    """Fills `out` with each value's bin, or with `missing` for NaN. The edges are float64."""
-    n_cells, n_words = grid_size(len(edges), len(values))
-    words = np.empty(SCRATCH_WORDS + n_words, np.int64)
-    _locate(values, edges, n_cells, np.empty(1, GRID), words, missing, out)
+def locate(
+    values: np.ndarray, thresholds: np.ndarray, missing_code: int, out: np.ndarray
+) -> np.ndarray:
+    """Fills `out` with each value's bin, or `missing_code` for NaN. Thresholds are float64."""
+    n_intervals, n_words = grid_size(len(thresholds), len(values))
+    grids = np.empty(1, GRID)
+    grids["n_intervals"] = n_intervals
+    _locate(values, thresholds, grids, np.empty(n_words, np.int64), missing_code, out)
     return out

@@ -1,9 +1,9 @@
 """The weighted quantile sketch: a summary of a column that depends only on its values and weights.
 
-Values that agree in their leading bits share a cell, and as few bits are dropped as keep the
-cells within a limit. Neither the order of the rows nor how they were sharded can show in that,
-so summaries of shards merge into exactly the summary of the whole. Weights are whole numbers for
-the same reason. A cell that turns out too coarse is summarised again on its own rows.
+Values that agree in their leading bits share a *bucket*, and as few bits are dropped as keep the
+number of buckets within a limit. Neither the order of the rows nor how they were sharded can show
+in that, so summaries of shards merge into exactly the summary of the whole. Weights are whole
+numbers for the same reason. A bucket that turns out too coarse is summarised again on its own rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,95 +16,118 @@ from xgb_numba.jit.buffers import Floats, Ints
 from xgb_numba.jit.decorators import kernel
 from xgb_numba.jit.intrinsics import bit_length
 from xgb_numba.jit.keys import ordered_bits
+from xgb_numba.jit.maths import ceil_div
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tables.table import Table
 
+_MAX_GROUP_COLUMNS = 16
+_SMALL_TABLE_BYTES = 2**24  # of copied columns, which any table may take
+
 
 class Summary(NamedTuple):
-    """Rows of weight 0 leave no trace in it."""
+    """The buckets of a column. Rows of weight 0 leave no trace in them."""
 
-    lows: np.ndarray  # each cell's smallest value, ascending
+    lows: np.ndarray  # each bucket's smallest value, ascending
     highs: np.ndarray
     weights: np.ndarray
-    shift: int  # the number of bits dropped
+    dropped_bits: int
     has_missing: bool
     n_stored: int  # the rows that a sparse column would have to store
 
 
 class Request(NamedTuple):
+    """Asks each part of a table for the summary of one feature."""
+
     feature: int
-    max_cells: int
+    max_buckets: int
     # The ends of the ranges to look in, as [low, just above high, low, ...]. None is everywhere.
     within: np.ndarray | None = None
 
 
 @kernel
-def _bits_to_drop(values: Floats, max_cells: int, boundaries: Ints) -> int:
-    """Neighbours part at their highest differing bit, so one pass counts cells at every shift."""
-    for position in range(1, len(values)):
-        differing = ordered_bits(values[position]) ^ ordered_bits(values[position - 1])
-        boundaries[bit_length(differing)] += 1
-    shift, cells = 64, 1
-    while shift > 0 and cells + boundaries[shift] <= max_cells:
-        cells += boundaries[shift]
-        shift -= 1
-    return shift
+def _bits_to_drop(ascending: Floats, max_buckets: int, n_parted_at: Ints) -> int:
+    """The fewest bits to drop that leave at most `max_buckets`.
+
+    Two neighbours share a bucket once their highest differing bit is dropped. So one pass, which
+    counts those bits in the 65 zeros of `n_parted_at`, tells the buckets for every number of bits.
+    """
+    for position in range(1, len(ascending)):
+        differing = ordered_bits(ascending[position]) ^ ordered_bits(ascending[position - 1])
+        n_parted_at[bit_length(differing)] += 1
+    dropped_bits = 64
+    n_buckets = 1
+    while dropped_bits > 0 and n_buckets + n_parted_at[dropped_bits] <= max_buckets:
+        n_buckets += n_parted_at[dropped_bits]
+        dropped_bits -= 1
+    return dropped_bits
 
 
 @kernel
-def _find_cells(values: Floats, shift: int, starts: Ints) -> int:
-    n_cells, previous = 0, 0
-    for position in range(len(values)):
-        cell = ordered_bits(values[position]) >> shift
-        starts[n_cells] = position
-        n_cells += (cell != previous) | (position == 0)
-        previous = cell
-    starts[n_cells] = len(values)
-    return n_cells
+def _find_buckets(ascending: Floats, dropped_bits: int, starts: Ints) -> int:
+    """Writes where each bucket starts, and then the end. Returns the number of buckets."""
+    n_buckets = 0
+    previous = 0
+    for position in range(len(ascending)):
+        bucket = ordered_bits(ascending[position]) >> dropped_bits
+        # The start is written every time but kept only for a new bucket, which needs no branch.
+        starts[n_buckets] = position
+        n_buckets += (bucket != previous) | (position == 0)
+        previous = bucket
+    starts[n_buckets] = len(ascending)
+    return n_buckets
 
 
-def _cell_starts(ascending: np.ndarray, max_cells: int, shift: int = 0) -> tuple[np.ndarray, int]:
-    if len(ascending) > max_cells:
-        shift = max(shift, _bits_to_drop(ascending, max_cells, np.zeros(65, np.int64)))
-    starts = np.empty(min(len(ascending), max_cells) + 1, np.int64)
-    return starts[: _find_cells(ascending, shift, starts) + 1], shift
+def _bucket_starts(
+    ascending: np.ndarray, max_buckets: int, dropped_bits: int = 0
+) -> tuple[np.ndarray, int]:
+    """Where each bucket starts, with the end; and the bits dropped, which are at least as given."""
+    if len(ascending) > max_buckets:
+        needed = _bits_to_drop(ascending, max_buckets, np.zeros(65, np.int64))
+        dropped_bits = max(dropped_bits, needed)
+    starts = np.empty(min(len(ascending), max_buckets) + 1, np.int64)
+    n_buckets = _find_buckets(ascending, dropped_bits, starts)
+    return starts[: n_buckets + 1], dropped_bits
 
 
 def summarise(
     values: np.ndarray, weights: np.ndarray | None, request: Request, n_stored: int | None = None
 ) -> Summary:
-    """May reorder `values`."""
+    """Summarises one part of a column. It may reorder `values`."""
     if request.within is not None:
-        inside = locate(values, request.within, 0, np.empty(len(values), np.int64)) % 2 == 1
-        values, weights = values[inside], None if weights is None else weights[inside]
+        n_ends_below = locate(values, request.within, 0, np.empty(len(values), np.int64))
+        is_inside = n_ends_below % 2 == 1
+        values = values[is_inside]
+        weights = None if weights is None else weights[is_inside]
     ascending = values if weights is None else values[weights > 0]
-    ascending.sort()
+    ascending.sort()  # which puts NaN last
     landmarks = np.array([0, np.finfo(values.dtype).smallest_subnormal, np.nan], values.dtype)
     first_zero, first_positive, n_present = ascending.searchsorted(landmarks).tolist()
-    starts, shift = _cell_starts(ascending[:n_present], request.max_cells)
+
+    starts, dropped_bits = _bucket_starts(ascending[:n_present], request.max_buckets)
     lows = ascending[starts[:-1]].astype(np.float64, copy=False)
-    highs = ascending[starts[1:] - 1].astype(np.float64, copy=False) if shift else lows
+    highs = ascending[starts[1:] - 1].astype(np.float64, copy=False) if dropped_bits else lows
     if weights is None:
         totals = (starts[1:] - starts[:-1]).astype(np.float64)
     else:
-        cells = locate(values, lows[1:], len(lows), np.empty(len(values), np.int64))
-        totals = np.bincount(cells, weights, len(lows))[: len(lows)]
+        buckets = locate(values, lows[1:], len(lows), np.empty(len(values), np.int64))
+        totals = np.bincount(buckets, weights, len(lows))[: len(lows)]
     if n_stored is None:
         n_stored = len(ascending) - (first_positive - first_zero)
-    return Summary(lows, highs, totals, shift, n_present < len(ascending), n_stored)
+    return Summary(lows, highs, totals, dropped_bits, n_present < len(ascending), n_stored)
 
 
-def merge(summaries: Sequence[Summary], max_cells: int) -> Summary:
-    lows, highs, weights, shifts, has_missing, n_stored = zip(*summaries, strict=True)
+def merge(summaries: Sequence[Summary], max_buckets: int) -> Summary:
+    """The summary of a column, from those of its parts."""
+    lows, highs, weights, dropped_bits, has_missing, n_stored = zip(*summaries, strict=True)
     all_lows = np.concatenate(lows)
     order = all_lows.argsort(kind="stable")
-    starts, shift = _cell_starts(all_lows[order], max_cells, max(shifts))
-    starts = starts[:-1]
+    bounds, merged_bits = _bucket_starts(all_lows[order], max_buckets, max(dropped_bits))
+    starts = bounds[:-1]
     return Summary(
         all_lows[order[starts]],
         np.maximum.reduceat(np.concatenate(highs)[order], starts),
         np.add.reduceat(np.concatenate(weights)[order], starts),
-        shift,
+        merged_bits,
         any(has_missing),
         sum(n_stored),
     )
@@ -113,7 +136,7 @@ def merge(summaries: Sequence[Summary], max_cells: int) -> Summary:
 def merge_each(parts: Sequence[list[Summary]], requests: Sequence[Request]) -> list[Summary]:
     """Merges what each part of a table answered to the same requests."""
     answers = zip(*parts, strict=True)
-    return [merge(each, asked.max_cells) for each, asked in zip(answers, requests, strict=True)]
+    return [merge(each, asked.max_buckets) for each, asked in zip(answers, requests, strict=True)]
 
 
 def sketch(
@@ -121,46 +144,54 @@ def sketch(
     requests: list[Request],
     too_coarse: Callable[[Summary], np.ndarray],
 ) -> list[Summary]:
-    """Asks, and asks again about cells that are `too_coarse` and hold more than one value."""
+    """Asks, and asks again about buckets that are `too_coarse` and hold more than one value."""
     summaries = answer(requests)
-    unsettled = [index for index, summary in enumerate(summaries) if summary.shift]
+    unsettled = [index for index, summary in enumerate(summaries) if summary.dropped_bits]
     while True:
-        masks = {
-            index: too_coarse(summaries[index]) & (summaries[index].lows < summaries[index].highs)
-            for index in unsettled
-        }
-        unsettled = [index for index, mask in masks.items() if mask.any()]
-        if not unsettled:
+        to_divide = {}
+        for index in unsettled:
+            summary = summaries[index]
+            is_coarse = too_coarse(summary) & (summary.lows < summary.highs)
+            if is_coarse.any():
+                to_divide[index] = is_coarse
+        if not to_divide:
             return summaries
-        closer = [_look_within(requests[i], summaries[i], masks[i]) for i in unsettled]
+        unsettled = list(to_divide)
+        closer = [_look_within(requests[i], summaries[i], to_divide[i]) for i in unsettled]
         for index, finer in zip(unsettled, answer(closer), strict=True):
-            summaries[index] = _replace_cells(summaries[index], masks[index], finer)
+            summaries[index] = _replace_buckets(summaries[index], to_divide[index], finer)
 
 
-def _look_within(request: Request, summary: Summary, mask: np.ndarray) -> Request:
-    highs = summary.highs[mask]
-    # Nothing lies above infinity, and no value compares as at or above NaN.
-    above = np.where(highs < np.inf, np.nextafter(highs, np.inf), np.nan)
-    ends = np.column_stack([summary.lows[mask], above]).ravel()
-    return request._replace(within=ends[~np.isnan(ends)])
+def _look_within(request: Request, summary: Summary, is_coarse: np.ndarray) -> Request:
+    ends = np.column_stack([summary.lows[is_coarse], summary.highs[is_coarse]])
+    reaches_infinity = ends[-1, 1] == np.inf
+    with np.errstate(over="ignore"):
+        ends[:, 1] = np.nextafter(ends[:, 1], np.inf)
+    # Nothing lies above infinity, so a range that reaches it is left open.
+    return request._replace(within=ends.ravel()[:-1] if reaches_infinity else ends.ravel())
 
 
-def _replace_cells(summary: Summary, mask: np.ndarray, finer: Summary) -> Summary:
-    pairs = zip(summary[:3], finer[:3], strict=True)
-    lows, highs, weights = (np.append(kept[~mask], new) for kept, new in pairs)
+def _replace_buckets(summary: Summary, is_coarse: np.ndarray, finer: Summary) -> Summary:
+    lows = np.append(summary.lows[~is_coarse], finer.lows)
+    highs = np.append(summary.highs[~is_coarse], finer.highs)
+    weights = np.append(summary.weights[~is_coarse], finer.weights)
     order = lows.argsort()
     return summary._replace(lows=lows[order], highs=highs[order], weights=weights[order])
 
 
-def column_groups(table: Table, count: int, pool: ThreadPool) -> list[slice]:
-    """Columns are copied out several at a time, since a row-major table is read by cache lines.
+def column_groups(table: Table, n_columns: int, pool: ThreadPool) -> list[slice]:
+    """Divides columns into groups to copy out at once, since a table is read by cache lines.
 
-    The copies in hand take about as much memory as the bins will.
+    The copies that all threads hold take about as much memory as the bins will.
     """
-    room = max(table.schema.n_features + 16, 2**24 // max(table.n_rows, 1))
-    size = min(max(room // (pool.size * table.dtype.itemsize), 1), 16)
-    n_groups = min(-(-count // (size * pool.size)) * pool.size, count)
-    return [slice(count * g // n_groups, count * (g + 1) // n_groups) for g in range(n_groups)]
+    bytes_per_row = max(table.schema.n_features + 16, _SMALL_TABLE_BYTES // max(table.n_rows, 1))
+    affordable = bytes_per_row // (pool.size * table.dtype.itemsize)
+    group_size = min(max(affordable, 1), _MAX_GROUP_COLUMNS)
+    n_groups = min(ceil_div(n_columns, group_size * pool.size) * pool.size, n_columns)
+    return [
+        slice(n_columns * group // n_groups, n_columns * (group + 1) // n_groups)
+        for group in range(n_groups)
+    ]
 
 
 def summarise_table(
