@@ -54,9 +54,8 @@ def whole_number(low: int, high: int = INT_MAX) -> Check:
 def one_of(*choices: Any, unsupported: tuple[str, ...] = ()) -> Check:
     def check(name: str, value: Any) -> Any:
         if isinstance(value, str) and value in unsupported:
-            raise ValueError(
-                f"{name}={value!r} is not supported; xgb_numba has only {choices[0]!r}."
-            )
+            others = " and ".join(map(repr, choices))
+            raise ValueError(f"{name}={value!r} is not supported; xgb_numba has only {others}.")
         if not (isinstance(value, str | numbers.Real | np.bool_) and value in choices):
             raise refusal(name, value, " or ".join(map(repr, choices)))
         return value

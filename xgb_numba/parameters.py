@@ -12,9 +12,10 @@ import numpy as np
 
 from xgb_numba.binning.layout import MAX_BIN
 from xgb_numba.objectives import OBJECTIVES, objective_of
-from xgb_numba.objectives.metrics import metric_parameter
+from xgb_numba.objectives.metrics import metric_parameters
 from xgb_numba.parameter_checks import (
     INT_MAX,
+    Check,
     Parameter,
     flag,
     number_list,
@@ -44,7 +45,7 @@ def _metrics(name: str, value: Any) -> list[Any]:
     metrics = list(value) if isinstance(value, list | tuple | set) else [value]
     for metric in metrics:
         if not callable(metric):
-            metric_parameter(str(metric))
+            metric_parameters(str(metric))
     return metrics
 
 
@@ -62,10 +63,16 @@ def _device(name: str, value: Any) -> str:
     return "cpu"
 
 
-def _no_dropout(name: str, value: Any) -> int:
-    if real_number(0)(name, value):
-        raise ValueError(f"{name}={value!r} asks for dart, which is not supported.")
-    return 0
+def _only(allowed: Any, lacking: str) -> Check:
+    """For a parameter of something that xgb_numba lacks. It is taken at XGBoost's default only."""
+
+    def check(name: str, value: Any) -> Any:
+        is_flag = isinstance(allowed, bool)
+        if (flag(name, value) if is_flag else str(value).removesuffix(".0")) != allowed:
+            raise ValueError(f"{name}={value!r} asks for {lacking}, which is not supported.")
+        return allowed
+
+    return check
 
 
 def _marker(name: str, value: Any) -> Any:
@@ -113,15 +120,23 @@ PARAMETERS = {
     "n_jobs": Parameter(None, whole_number(-INT_MAX)),
     "verbosity": Parameter(1, whole_number(0, 3)),
     "device": Parameter("cpu", _device),
+    "booster": Parameter("gbtree", one_of("gbtree", "dart", unsupported=("gblinear",))),
+    "rate_drop": Parameter(0.0, real_number(0, 1)),
+    "skip_drop": Parameter(0.0, real_number(0, 1)),
+    "one_drop": Parameter(False, flag),
+    "sample_type": Parameter("uniform", one_of("uniform", "weighted")),
+    "normalize_type": Parameter("tree", one_of("tree", "forest")),
     # Those that xgb_numba has at one value only.
-    "booster": Parameter("gbtree", one_of("gbtree", unsupported=("gblinear", "dart"))),
     "multi_strategy": Parameter(
         "one_output_per_tree", one_of("one_output_per_tree", unsupported=("multi_output_tree",))
     ),
     "process_type": Parameter("default", one_of("default", unsupported=("update",))),
-    "rate_drop": Parameter(0, _no_dropout),
-    "skip_drop": Parameter(0, _no_dropout),
-    "one_drop": Parameter(0, _no_dropout),
+    "lambdarank_unbiased": Parameter(False, _only(False, "a correction of position bias")),
+    "lambdarank_bias_norm": Parameter("1", _only("1", "a correction of position bias")),
+    "default_direction": Parameter("learn", _only("learn", "a fixed side for missing values")),
+    "feature_selector": Parameter("cyclic", _only("cyclic", "gblinear")),
+    "top_k": Parameter("0", _only("0", "gblinear")),
+    "lambda_bias": Parameter("0", _only("0", "gblinear")),
 }
 
 # Those that belong to objectives. One that is listed above keeps its default under the others.
@@ -143,6 +158,7 @@ ESTIMATOR_PARAMETERS = {
     "missing": Parameter(np.nan, _marker),
     "enable_categorical": Parameter(True, flag),
     "feature_types": Parameter(None, _as_given),
+    "class_weight": Parameter(None, _as_given),  # The classifier checks it against its classes.
 }
 _ALL = PARAMETERS | ESTIMATOR_PARAMETERS
 
@@ -156,13 +172,26 @@ ALIASES = {
 }
 _WINNING_ALIASES = ("min_split_loss", "seed")  # over the usual name, as in XGBoost
 
-# Names that cannot change a model trained on a CPU.
+# Names that cannot change a model trained here: those of GPUs, of XGBoost's caches and checks, and
+# of its older versions. Random draws always depend on the round, as `seed_per_iteration` asks.
 INERT = (
+    "debug_synchronize",
+    "deterministic_histogram",
+    "extmem_single_page",
+    "fail_on_invalid_gpu_id",
     "gpu_id",
     "max_cached_hist_node",
     "n_gpus",
+    "num_feature",
+    "num_pbuffer",
+    "opt_dense_col",
     "predictor",
+    "seed_per_iteration",
+    "single_precision_histogram",
+    "sparse_threshold",
+    "use_cuda_async_pool",
     "use_label_encoder",
+    "use_rmm",
     "validate_parameters",
     "verbose",
 )
@@ -218,12 +247,14 @@ def resolve(params: Mapping[str, Any]) -> dict[str, Any]:
 def warn_of_unused(settings: Mapping[str, Any]) -> None:
     """A grid of parameters often crosses these with settings under which they have no job."""
     named = [metric for metric in settings["eval_metric"] if not callable(metric)]
-    read = {*objective_of(settings["objective"]).parameters, *map(metric_parameter, named)}
+    read = set(objective_of(settings["objective"]).parameters).union(*map(metric_parameters, named))
     read.add("num_class")  # Training uses it for gradients of the user's, and otherwise refuses it.
     objective = f"objective={settings['objective']!r}"
     idle = {name: objective for name in _OF_OBJECTIVES if name not in read}
     if settings["tree_method"] == "exact":
         idle["max_bin"] = "tree_method='exact'"
+    if not (settings["rate_drop"] or settings["one_drop"]):
+        idle |= dict.fromkeys(("skip_drop", "sample_type", "normalize_type"), "rate_drop=0")
     for name, cause in idle.items():
         if settings["verbosity"] and np.any(settings[name] != PARAMETERS[name].default):
             warnings.warn(f"{name} has no effect under {cause}.", stacklevel=3)

@@ -15,7 +15,7 @@ from xgb_numba.predict.walk import Walk
 from xgb_numba.tables.table import Table
 
 
-class _TreeAdder:
+class TreeAdder:
     """Adds one new tree after another to the margins of a table."""
 
     def __init__(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
@@ -33,12 +33,12 @@ class EvaluationRows(NamedTuple):
     first_row: int  # in the whole evaluation set
     targets: Targets
     margins: np.ndarray  # (outputs, rows)
-    adder: _TreeAdder | None = None  # None for training rows, whose margins training keeps current
+    adder: TreeAdder | None = None  # None for training rows, whose margins training keeps current
 
     @classmethod
     def of(cls, part: Part, plan: ShardPlan, pool: ThreadPool) -> Self:
         margins = plan.starting_margins(part, pool)
-        return cls(part.first_row, part.targets, margins, _TreeAdder(part.table, margins, pool))
+        return cls(part.first_row, part.targets, margins, TreeAdder(part.table, margins, pool))
 
 
 def check_evaluation(part: Part, plan: ShardPlan) -> None:

@@ -12,7 +12,7 @@ from xgb_numba.objectives.record import Settings
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
-from xgb_numba.tables.targets import read_labels, read_margins, read_weights
+from xgb_numba.tables.targets import read_bounds, read_labels, read_margins, read_weights, require_y
 
 T = TypeVar("T")
 
@@ -54,7 +54,29 @@ def count_outputs(settings: Settings, n_targets: int) -> int:
     return objective.count_outputs(settings, n_targets)
 
 
-def read_targets(n_rows: int, y: Any, weights: Any, margins: Any, settings: Settings) -> Targets:
-    labels = read_labels(y, n_rows)
+def read_targets(
+    n_rows: int,
+    y: Any,
+    weights: Any,
+    margins: Any,
+    settings: Settings,
+    queries: np.ndarray | None = None,
+) -> Targets:
+    """Under an objective whose labels are bounds, `y` has a column for each, or one for both."""
+    has_bounds = objective_of(settings["objective"]).has_label_bounds
+    labels = _read_bounds(y, n_rows) if has_bounds else read_labels(y, n_rows)
     base_margin = read_margins(margins, n_rows, count_outputs(settings, labels.shape[1]))
-    return Targets(labels, read_weights(weights, n_rows), base_margin)
+    return Targets(labels, read_weights(weights, n_rows), base_margin, queries)
+
+
+def _read_bounds(y: Any, n_rows: int) -> np.ndarray:
+    require_y(y)
+    columns = np.asarray(y).T
+    if columns.ndim == 2 and len(columns) == 2:
+        return read_bounds(columns[0], columns[1], n_rows)
+    times = read_labels(y, n_rows)
+    if times.shape[1] != 1:
+        raise ValueError(
+            f"y must have two columns, a lower and an upper bound, but it has {times.shape[1]}."
+        )
+    return np.repeat(times, 2, axis=1)

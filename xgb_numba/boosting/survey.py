@@ -87,7 +87,8 @@ def _merge_tallies(parts: list[_Tally]) -> _Tally:
 
 def objective_parameters(settings: Settings) -> dict[str, Any]:
     """Those that the objective reads. The other settings may be large, or refuse to be pickled."""
-    return {name: settings[name] for name in objective_of(settings["objective"]).parameters}
+    names = "random_state", *objective_of(settings["objective"]).parameters
+    return {name: settings[name] for name in names}
 
 
 def survey_rows(source: Source, settings: Settings) -> Survey:

@@ -9,6 +9,8 @@ import numpy as np
 
 from xgb_numba.binning.layout import Layout
 from xgb_numba.boosting.constraints import make_rules
+from xgb_numba.boosting.dropout import Dropout
+from xgb_numba.boosting.local import LocalShards, LocalSource
 from xgb_numba.boosting.plan import OwnGradients, ShardPlan
 from xgb_numba.boosting.shards import ShardSource
 from xgb_numba.boosting.source import Source, count_outputs
@@ -21,7 +23,7 @@ from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import Forest, Tree
 from xgb_numba.objectives import objective_of
 from xgb_numba.objectives.metrics import Metric
-from xgb_numba.objectives.record import Settings
+from xgb_numba.objectives.record import Objective, Settings
 from xgb_numba.objectives.scoring import collect_scores, mean_metrics
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.tree import Totals, coarse_layout, fine_bin_count
@@ -42,6 +44,7 @@ class Trainer:
         """`own_gradients` replace the objective's. `earlier` is the model to continue."""
         self.source, self.settings, self.metrics, self.earlier = source, settings, metrics, earlier
         self.objective = objective_of(own_gradients or settings["objective"])
+        _refuse_what_needs_one_table(source, settings, self.objective)
         rules = make_rules(settings, source.schema, source.n_rows)
         self.survey = survey = survey_rows(source, settings)
         self.n_outputs = count_outputs(settings, survey.n_targets)
@@ -76,9 +79,21 @@ class Trainer:
         self.shards = source.open(self.plan)
         self.n_trees, self.n_rounds = self.plan.forest.n_trees, self.plan.forest.n_rounds
         self._builder = TreeBuilder(self.shards, self.plan, survey, pool)
+        # Under dart, each round changes earlier trees too, so the model's forest comes from here.
+        self.dropout = self._start_dropout(pool) if _has_dropout(settings) else None
         self._offsets = start.offsets.tolist()
         if any(self._offsets):
             self.shards.set_offsets(start.offsets)
+
+    def _start_dropout(self, pool: ThreadPool) -> Dropout:
+        assert isinstance(self.source, LocalSource)
+        assert isinstance(self.shards, LocalShards)
+        shard = self.shards.shard
+        tables = [(self.source.part.table, shard.part.margins)]
+        for part, [rows] in zip(self.source.evaluations, shard.evaluations, strict=True):
+            if rows.adder is not None:  # Otherwise it shares the training margins.
+                tables.append((part.table, rows.margins))
+        return Dropout(self.settings, self.plan.forest, tables, pool)
 
     def starting_model(self, params: dict[str, Any], missing: float) -> Model:
         """The model to which the rounds are to be added. `params` are as the user set them."""
@@ -93,7 +108,6 @@ class Trainer:
             absent_is_missing=earlier is not None and earlier.absent_is_missing,
             attributes={} if earlier is None else earlier.attributes,
             classes=None if earlier is None else earlier.classes,
-            fitted_with_base_margin=self.survey.has_base_margin,
             fitted_on_sparse=source.is_sparse and source.fill == 0,
             fitted_with_missing=has_missing
             or (earlier is not None and earlier.fitted_with_missing),
@@ -101,6 +115,13 @@ class Trainer:
 
     def boost(self, learning_rate: float) -> list[tuple[int, Tree]]:
         """The next round's trees, each with its output."""
+        if self.dropout is None:
+            return self._grow_round(learning_rate)
+        trees = self._grow_round(learning_rate * self.dropout.start_round(learning_rate))
+        self.dropout.end_round(trees)
+        return trees
+
+    def _grow_round(self, learning_rate: float) -> list[tuple[int, Tree]]:
         n_parallel, scales = self.settings["num_parallel_tree"], self._round_scales()
         if self.plan.own_gradients is not None:
             self._take_own_gradients()
@@ -165,6 +186,20 @@ class Trainer:
                 "The labels and weights are too large to learn from: the weighted gradients add up "
                 f"to {gradient:g}. Divide y or the weights by a constant."
             )
+
+
+def _has_dropout(settings: Settings) -> bool:
+    return settings["rate_drop"] > 0 or settings["one_drop"]
+
+
+def _refuse_what_needs_one_table(source: Source, settings: Settings, objective: Objective) -> None:
+    needs = {
+        objective.name: objective.needs_all_rows,
+        "Dropout (rate_drop or one_drop)": _has_dropout(settings),
+    }
+    for name, is_needed in needs.items():
+        if is_needed and not isinstance(source, LocalSource):
+            raise ValueError(f"{name} needs the whole table in memory, on one machine.")
 
 
 def _layouts(

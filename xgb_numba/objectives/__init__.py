@@ -5,7 +5,17 @@ To add an objective, write its `Objective` in a module of this folder and list i
 
 from typing import Any
 
-from xgb_numba.objectives import binary, expectiles, log_link, multiclass, robust, squared
+from xgb_numba.objectives import (
+    aft,
+    binary,
+    cox,
+    expectiles,
+    log_link,
+    multiclass,
+    ranking,
+    robust,
+    squared,
+)
 from xgb_numba.objectives.gradients import block_by_block, total_outputs
 from xgb_numba.objectives.record import Objective
 
@@ -27,6 +37,11 @@ OBJECTIVES = {
         binary.BINARY_HINGE,
         multiclass.SOFTPROB,
         multiclass.SOFTMAX,
+        aft.AFT,
+        cox.COX,
+        ranking.NDCG,
+        ranking.MAP,
+        ranking.PAIRWISE,
     )
 }
 

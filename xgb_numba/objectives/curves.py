@@ -44,6 +44,8 @@ def mean_area(targets: Targets, scores: np.ndarray, area: Area) -> float:
     """
     labels = targets.labels
     weights = np.ones(len(labels)) if targets.weights is None else targets.weights
+    if targets.queries is not None:
+        return _mean_over_queries(targets, scores, area)
     if scores.shape[1] == labels.shape[1]:
         if labels.min() < 0 or labels.max() > 1:
             raise ValueError("auc and aucpr need labels from 0 to 1, or a multi:softprob model.")
@@ -54,3 +56,13 @@ def mean_area(targets: Targets, scores: np.ndarray, area: Area) -> float:
     present = np.flatnonzero(class_weights)
     areas = [binary_area(area, 1.0 * (classes == c), scores[:, c], weights) for c in present]
     return float(np.average(areas, weights=class_weights[present] if area is roc_area else None))
+
+
+def _mean_over_queries(targets: Targets, scores: np.ndarray, area: Area) -> float:
+    """A query whose labels are all alike has no area, and is left out."""
+    each = np.split(targets.by_query.rows, targets.by_query.starts[1:-1])
+    areas = np.array(
+        [mean_area(Targets(targets.labels[rows]), scores[rows], area) for rows in each]
+    )
+    weights = np.isfinite(areas) * (1 if targets.weights is None else targets.query_weights)
+    return float(np.nansum(areas * weights) / weights.sum()) if weights.any() else np.nan

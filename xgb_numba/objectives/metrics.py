@@ -12,19 +12,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.objectives import curves, objective_of, row_losses
+from xgb_numba.objectives import aft, cox, curves, objective_of, ranking_metrics, row_losses
+from xgb_numba.objectives.ranking_metrics import Cutoff, read_cutoff
 from xgb_numba.objectives.record import Settings
 from xgb_numba.objectives.targets import Targets, copy_for_user
 from xgb_numba.parameter_checks import Check, real_number
 
 
 class _Definition(NamedTuple):
-    function: Callable[[Targets, np.ndarray, Any], Any]
+    """The function takes the targets, the predictions, any `default`, and the `parameters`."""
+
+    function: Callable[..., Any]
     is_mean: bool = True  # Then the function gives each row's loss, and otherwise the score.
     is_rooted: bool = False  # whether the score is the square root of the mean
-    parameter: str | None = None  # the one whose value is the function's last argument
-    default: Any = None  # or else this
-    suffix: Check | None = None  # checks what follows "@" in the name, which overrides both
+    default: Any = None
+    parameters: tuple[str, ...] = ()
+    suffix: Check | None = None  # reads what follows "@" in the name, as the first of those
+
+
+def _of_queries(function: Callable[..., float], *parameters: str) -> _Definition:
+    return _Definition(
+        function, is_mean=False, default=Cutoff(), parameters=parameters, suffix=read_cutoff
+    )
 
 
 def _area(area: curves.Area) -> _Definition:
@@ -36,14 +45,14 @@ _DEFINITIONS = {
     "rmsle": _Definition(row_losses.squared_log, is_rooted=True),
     "mae": _Definition(row_losses.absolute),
     "mape": _Definition(row_losses.relative),
-    "mphe": _Definition(row_losses.pseudo_huber, parameter="huber_slope"),
-    "quantile": _Definition(row_losses.pinball, parameter="quantile_alpha"),
-    "expectile": _Definition(row_losses.expectile, parameter="expectile_alpha"),
+    "mphe": _Definition(row_losses.pseudo_huber, parameters=("huber_slope",)),
+    "quantile": _Definition(row_losses.pinball, parameters=("quantile_alpha",)),
+    "expectile": _Definition(row_losses.expectile, parameters=("expectile_alpha",)),
     "poisson-nloglik": _Definition(row_losses.poisson),
     "gamma-nloglik": _Definition(row_losses.gamma),
     "gamma-deviance": _Definition(row_losses.gamma_deviance),
     "tweedie-nloglik": _Definition(
-        row_losses.tweedie, parameter="tweedie_variance_power", suffix=real_number(1, 2, "[)")
+        row_losses.tweedie, parameters=("tweedie_variance_power",), suffix=real_number(1, 2, "[)")
     ),
     "logloss": _Definition(row_losses.log_loss),
     "error": _Definition(row_losses.error, default=0.5, suffix=real_number(-math.inf)),
@@ -51,11 +60,19 @@ _DEFINITIONS = {
     "merror": _Definition(row_losses.class_error),
     "auc": _area(curves.roc_area),
     "aucpr": _area(curves.precision_recall_area),
+    "ndcg": _of_queries(ranking_metrics.ndcg, "ndcg_exp_gain"),
+    "map": _of_queries(ranking_metrics.mean_average_precision),
+    "pre": _of_queries(ranking_metrics.precision),
+    "cox-nloglik": _Definition(cox.cox_nloglik, is_mean=False),
+    "aft-nloglik": _Definition(aft.aft_nloglik, parameters=tuple(aft.AFT.parameters)),
+    "interval-regression-accuracy": _Definition(aft.interval_accuracy),
 }
 
 # The metrics that can score a model with an output for each class.
 _OF_CLASSES = ("mlogloss", "merror")
 _FOR_ANY_CLASSIFIER = ("auc", "aucpr")
+# Those that read two bounds in place of a label.
+_OF_BOUNDS = ("aft-nloglik", "interval-regression-accuracy")
 
 NamedScores = list[tuple[str, float]]
 
@@ -64,12 +81,12 @@ NamedScores = list[tuple[str, float]]
 class MeanMetric:
     name: str
     base_name: str  # without any "@"
-    argument: Any
+    arguments: tuple[Any, ...]
 
     def sum_losses(self, targets: Targets, predicted: np.ndarray) -> float:
         """The weighted sum over rows, of the mean over outputs."""
         with np.errstate(all="ignore"):
-            losses = _DEFINITIONS[self.base_name].function(targets, predicted, self.argument)
+            losses = _DEFINITIONS[self.base_name].function(targets, predicted, *self.arguments)
             if targets.weights is not None:
                 weights = targets.weights[:, None]
                 losses = np.where(weights > 0, losses * weights, 0)
@@ -87,15 +104,25 @@ class WholeMetric(NamedTuple):
 Metric = MeanMetric | WholeMetric
 
 
-def metric_parameter(name: str) -> str | None:
-    """The parameter that a built-in metric reads. Refuses a name that is not one."""
+def _parse(name: str) -> tuple[str, Any]:
+    """A built-in metric's base name, and the value of its suffix or else None."""
     base_name, at, suffix = name.partition("@")
+    if base_name in ("ndcg-", "map-") and not at:
+        base_name, at, suffix = base_name[:-1], "@", "-"
     definition = _DEFINITIONS.get(base_name)
     if definition is None or (at and definition.suffix is None):
         raise ValueError(f"eval_metric {name!r} is not one of {', '.join(_DEFINITIONS)}.")
-    if at and definition.suffix is not None:
-        definition.suffix(f"What follows '@' in eval_metric {name!r}", suffix)
-    return None if at else definition.parameter
+    if not at or definition.suffix is None:
+        return base_name, None
+    return base_name, definition.suffix(f"What follows '@' in eval_metric {name!r}", suffix)
+
+
+def metric_parameters(name: str) -> tuple[str, ...]:
+    """The parameters that a built-in metric reads. Refuses a name that is not one."""
+    base_name, suffix = _parse(name)
+    definition = _DEFINITIONS[base_name]
+    is_first_replaced = suffix is not None and definition.default is None
+    return definition.parameters[1:] if is_first_replaced else definition.parameters
 
 
 def chosen_metrics(
@@ -103,21 +130,22 @@ def chosen_metrics(
 ) -> list[Metric]:
     """Those of `eval_metric` in the user's order, and last the native interface's `custom_metric`.
 
-    The objective's own metric comes first, unless a built-in one is named.
+    The objective's own metric comes first, unless a built-in one is named. Beside gradients of the
+    user's, the user's functions want margins in place of predictions.
     """
     objective, listed = objective_of(settings["objective"]), list(settings["eval_metric"])
     if all(map(callable, listed)) and not settings["disable_default_eval_metric"]:
-        listed.insert(0, objective.metric)
-    to_prediction, uses = objective.link.to_prediction, Counter[str]()
+        default = objective.metric
+        listed.insert(0, default(settings) if callable(default) else default)
+    transform, uses = np.asarray if wants_margins else objective.link.to_prediction, Counter[str]()
     metrics: list[Metric] = []
     for entry in listed:
         if callable(entry):
-            score = partial(_score_function, entry, _unique_name(entry, uses), to_prediction)
+            score = partial(_score_function, entry, _unique_name(entry, uses), transform)
             metrics.append(WholeMetric(score, is_users=True))
         else:
             metrics.append(_built_in_metric(entry, settings))
     if custom_metric is not None:
-        transform = np.asarray if wants_margins else to_prediction
         metrics.append(WholeMetric(partial(_score_native, custom_metric, transform), is_users=True))
     return metrics
 
@@ -130,29 +158,38 @@ def _unique_name(function: Any, uses: Counter[str]) -> str:
 
 
 def _built_in_metric(name: str, settings: Settings) -> Metric:
-    base_name, _, suffix = name.partition("@")
-    definition, parameter = _DEFINITIONS[base_name], metric_parameter(name)
+    base_name, suffix = _parse(name)
+    definition = _DEFINITIONS[base_name]
     _check_fits_objective(base_name, settings)
-    argument = float(suffix) if suffix else definition.default
-    if parameter is not None:
-        if (argument := settings[parameter]) is None:
+    for parameter in metric_parameters(name):
+        if settings[parameter] is None:
             raise ValueError(f"eval_metric {name!r} needs {parameter}.")
-        if definition.suffix is not None:
-            name = f"{name}@{argument:g}"
+    arguments = [] if definition.default is None else [definition.default]
+    arguments += [settings[parameter] for parameter in definition.parameters]
+    if suffix is not None:
+        arguments[0] = suffix
+    elif definition.suffix is not None and definition.default is None:
+        name = f"{name}@{arguments[0]:g}"  # XGBoost shows the parameter's value in the name.
     if definition.is_mean:
-        return MeanMetric(name, base_name, argument)
+        return MeanMetric(name, base_name, tuple(arguments))
     link = objective_of(settings["objective"]).link
 
     def score(targets: Targets, margins: np.ndarray) -> NamedScores:
-        return [(name, definition.function(targets, link.for_metrics(margins), argument))]
+        return [(name, definition.function(targets, link.for_metrics(margins), *arguments))]
 
     return WholeMetric(score, is_users=False)
 
 
 def _check_fits_objective(base_name: str, settings: Settings) -> None:
+    objective = objective_of(settings["objective"])
+    if objective.has_label_bounds != (base_name in _OF_BOUNDS):
+        raise ValueError(
+            f"eval_metric {base_name!r} does not suit {objective.name}. The metrics of labels with "
+            f"bounds, which survival:aft has, are {' and '.join(_OF_BOUNDS)}."
+        )
     if callable(settings["objective"]) or base_name in _FOR_ANY_CLASSIFIER:
         return
-    has_classes = objective_of(settings["objective"]).kind == "multiclass"
+    has_classes = objective.kind == "multiclass"
     if has_classes and base_name not in _OF_CLASSES:
         raise ValueError(
             f"eval_metric {base_name!r} cannot score several classes. Use one of "
@@ -166,11 +203,11 @@ def _check_fits_objective(base_name: str, settings: Settings) -> None:
 
 
 def _score_function(
-    function: Any, name: str, to_prediction: Any, targets: Targets, margins: np.ndarray
+    function: Any, name: str, transform: Any, targets: Targets, margins: np.ndarray
 ) -> NamedScores:
     """For `function(y_true, y_pred)`, which gets `sample_weight=` if the rows have weights."""
     weights = {} if targets.weights is None else {"sample_weight": targets.weights.copy()}
-    labels, predicted = copy_for_user(targets.labels), copy_for_user(to_prediction(margins))
+    labels, predicted = copy_for_user(targets.labels), copy_for_user(transform(margins))
     return [(name, float(function(labels, predicted, **weights)))]
 
 

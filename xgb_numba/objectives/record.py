@@ -70,10 +70,12 @@ LeafRule = NewtonLeaves | QuantileLeaves | HuberLeaves
 class Objective:
     name: str
     gradients: Differentiator  # mostly `row_by_row(formula)`
-    metric: str  # the default
+    metric: str | Callable[[Settings], str]  # the default
     kind: Literal["regression", "binary", "multiclass", "ranking", "survival"] = "regression"
     link: Link = IDENTITY
     labels: LabelRange | None = None  # None allows any
+    has_label_bounds: bool = False  # whether y is a lower and an upper bound
+    needs_all_rows: bool = False  # whether a row's gradient depends on every other row
     has_hessians: bool = True  # Otherwise all are 1, which makes histograms quicker.
     leaves: LeafRule = field(default_factory=NewtonLeaves)
 
@@ -104,7 +106,7 @@ class Objective:
     def count_outputs(self, settings: Settings, n_targets: int) -> int:
         if self.outputs is None:
             return n_targets
-        if n_targets > 1:
+        if n_targets > 1 and not self.has_label_bounds:
             raise ValueError(f"{self.name} needs a y of one column.")
         return self.outputs(settings)
 

@@ -1,6 +1,6 @@
 """The built-in metrics that are a weighted mean of a loss for each row and output.
 
-Each function takes the targets, the predictions as (rows, outputs), and its parameter if any.
+Each function takes the targets, the predictions as (rows, outputs), and its parameters.
 """
 
 import numpy as np
@@ -11,19 +11,19 @@ from xgb_numba.objectives.targets import Targets
 _TINY = 1e-16  # XGBoost's floor under a logarithm
 
 
-def squared(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def squared(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     return np.square(targets.labels - predicted)
 
 
-def squared_log(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def squared_log(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     return np.square(np.log(np.maximum(predicted + 1, EPS) / (targets.labels + 1)))
 
 
-def absolute(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def absolute(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     return np.abs(targets.labels - predicted)
 
 
-def relative(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def relative(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     return np.abs((targets.labels - predicted) / targets.labels)
 
 
@@ -41,16 +41,19 @@ def pseudo_huber(targets: Targets, predicted: np.ndarray, slope: float) -> np.nd
     return squares / (np.sqrt(1 + squares / slope**2) + 1)  # This form cancels no digits.
 
 
-def poisson(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def poisson(targets: Targets, predicted: np.ndarray) -> np.ndarray:
+    from scipy import special  # It is slow to import.
+
+    log_factorials = targets.remembered("factorials", lambda: special.gammaln(targets.labels + 1))
     predicted = np.maximum(predicted, _TINY)
-    return targets.log_factorials + predicted - targets.labels * np.log(predicted)
+    return log_factorials + predicted - targets.labels * np.log(predicted)
 
 
-def gamma(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def gamma(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     return targets.labels / predicted + np.log(predicted)
 
 
-def gamma_deviance(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def gamma_deviance(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     ratio = (targets.labels + EPS) / (predicted + EPS)
     return 2 * (ratio - np.log(ratio) - 1)
 
@@ -61,7 +64,7 @@ def tweedie(targets: Targets, predicted: np.ndarray, power: float) -> np.ndarray
     return predicted ** (1 - power) * (predicted / (2 - power) - targets.labels / (1 - power))
 
 
-def log_loss(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def log_loss(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     if_one = np.log(np.maximum(predicted, _TINY))
     if_zero = np.log(np.maximum(1 - predicted, _TINY))
     return -targets.labels * if_one - (1 - targets.labels) * if_zero
@@ -71,12 +74,12 @@ def error(targets: Targets, predicted: np.ndarray, threshold: float) -> np.ndarr
     return np.where(predicted > threshold, 1 - targets.labels, targets.labels)
 
 
-def class_log_loss(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def class_log_loss(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     of_true_class = np.take_along_axis(predicted, _classes(targets, predicted), axis=1)
     return -np.log(np.maximum(of_true_class, _TINY))
 
 
-def class_error(targets: Targets, predicted: np.ndarray, _: None) -> np.ndarray:
+def class_error(targets: Targets, predicted: np.ndarray) -> np.ndarray:
     return 1.0 * (predicted.argmax(axis=1, keepdims=True) != _classes(targets, predicted))
 
 

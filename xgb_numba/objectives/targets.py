@@ -1,13 +1,14 @@
 """The values that come beside each row of features, as one record."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from xgb_numba.tables.dmatrix import DMatrix
+from xgb_numba.dmatrix import DMatrix
+from xgb_numba.objectives.queries import Queries
 
 _PER_ROW = ("labels", "weights", "base_margin", "queries")
 
@@ -39,11 +40,21 @@ class Targets:
         return len(self.labels) if self.weights is None else float(self.weights.sum())
 
     @cached_property
-    def log_factorials(self) -> np.ndarray:
-        """Of the labels. The Poisson metric needs them in every round."""
-        from scipy import special  # It is slow to import.
+    def by_query(self) -> Queries:
+        return Queries.of(self.queries, len(self.labels))
 
-        return special.gammaln(self.labels + 1)
+    @property
+    def query_weights(self) -> np.ndarray | None:
+        """The rows of a query all have its weight."""
+        first_rows = self.by_query.rows[self.by_query.starts[:-1]]
+        return None if self.weights is None else self.weights[first_rows]
+
+    def remembered(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """What a metric derives from the labels is computed once, and not in every round."""
+        kept = vars(self).setdefault("_remembered", {})
+        if key not in kept:
+            kept[key] = compute()
+        return kept[key]
 
     def as_dmatrix(self) -> DMatrix:
         """What the user's `obj` and `custom_metric` receive."""
@@ -55,7 +66,7 @@ class _FeaturelessDMatrix(DMatrix):
 
     def __init__(self, targets: Targets) -> None:
         self.labels, self.weights = targets.labels, targets.weights
-        self.base_margin = targets.base_margin
+        self.base_margin, self.queries = targets.base_margin, targets.queries
 
     def num_row(self) -> int:
         assert self.labels is not None
