@@ -113,10 +113,11 @@ def test_a_setting_without_a_job_warns(params, message):
         ("feature_weights", [0, 0, 0, 0]),
         ("booster", "gblinear"),
         ("multi_strategy", "multi_output_tree"),
-        ("rate_drop", 0.1),
+        ("rate_drop", 1.1),
         ("process_type", "update"),
         ("objective", "reg:cubic"),
-        ("objective", "rank:pairwise"),
+        ("lambdarank_unbiased", True),
+        ("top_k", 3),
         ("updater", "refresh"),
     ],
 )
@@ -133,7 +134,7 @@ def test_a_bad_value_is_named_and_leaves_the_earlier_fit(name, value):
     [
         ({"max_dept": 3}, "Did you mean 'max_depth'"),
         ({"n_estimator": 3}, "Did you mean 'n_estimators'"),
-        ({"booster": "dart", "sample_type": "weighted"}, "'dart' is not supported"),
+        ({"booster": "gblinear", "top_k": 3}, "'gblinear' is not supported"),
         ({"num_class": 3}, "Use multi:softprob"),
         ({"objective": "reg:quantileerror"}, "needs quantile_alpha"),
         ({"objective": "reg:gamma", "base_score": 0}, "base_score must be above 0"),

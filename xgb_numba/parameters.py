@@ -234,6 +234,8 @@ def checked(name: str, value: Any) -> Any:
 def resolve(params: Mapping[str, Any]) -> dict[str, Any]:
     """From `canonical` parameters, the checked value of every one."""
     settings = {name: checked(name, params.get(name)) for name in _ALL}
+    if params.get("objective") is None and (settings["num_class"] or 1) > 1:
+        settings["objective"] = "multi:softmax"  # as in XGBoost
     # An objective's own default for max_delta_step damps Newton steps. The user's binds all steps.
     settings["weight_limit"] = settings["max_delta_step"] or math.inf
     for name, parameter in objective_of(settings["objective"]).parameters.items():

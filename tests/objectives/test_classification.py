@@ -75,8 +75,10 @@ def test_num_class_gives_a_custom_objective_its_outputs():
         return shares - np.eye(4)[data.get_label().astype(int)], 2 * shares * (1 - shares)
 
     params = {"num_class": 4, "eval_metric": "merror", "base_score": 0.5}
-    margins, own_scores = run(xgb_numba, FOUR, params, obj=softmax_loss)
-    classes, scores = run(xgb_numba, FOUR, params | {"objective": "multi:softmax"})
+    margins, own_scores = run(
+        xgb_numba, FOUR, params | {"objective": "reg:squarederror"}, obj=softmax_loss
+    )
+    classes, scores = run(xgb_numba, FOUR, params)
     np.testing.assert_array_equal(margins.argmax(axis=1), classes)
     assert own_scores == scores
 
