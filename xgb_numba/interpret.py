@@ -51,9 +51,9 @@ def shap_values(
         raise NotImplementedError(
             "X_background is not supported. Use shap.TreeExplainer(model.to_shap(), data)."
         )
-    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    booster = model.get_booster() if callable(getattr(model, "get_booster", None)) else model
     if not isinstance(booster, Booster):
-        raise TypeError(f"model must be an estimator or a Booster, not {type(model).__name__}.")
+        raise TypeError(f"model must be a Booster or have get_booster(), but it is {model!r}.")
     if isinstance(X, DMatrix) and missing is not None:
         raise ValueError("missing cannot be given with a DMatrix, which has its own.")
     inference = booster.inference(iteration_range)

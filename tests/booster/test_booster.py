@@ -135,6 +135,15 @@ def test_feature_types_are_those_declared():
     declared = ["c", "q", "q", "q"]
     model = XGBRegressor(n_estimators=1, feature_types=declared).fit(X, y)
     assert model.get_booster().feature_types == declared
+    model.get_booster().feature_types = ["c", "int", "q", "q"]
+    assert model.get_booster()[:1].feature_types == ["c", "int", "q", "q"]
+    with pytest.raises(ValueError, match="categorical in training"):
+        model.get_booster().feature_types = ["q"] * 4
+
+
+def test_categories_are_listed_in_the_order_of_their_codes():
+    frame = pd.DataFrame({"a": X[:, 0], "shop": pd.Categorical(X[:, 1] > 5, [True, False])})
+    assert train({}, DMatrix(frame, y), 1).get_categories().to_dict() == {"shop": [True, False]}
 
 
 def test_eval_gives_the_scores_of_training():

@@ -123,13 +123,27 @@ class Booster:
 
     @property
     def feature_types(self) -> list[str] | None:
-        """The columns' types as XGBoost names them, or None for a plain array."""
+        """The columns' types as XGBoost names them, or None for a plain array. It can be set."""
         if self._held is None:
             return None
         schema, declared = self._held.base.schema, self.params.get("feature_types")
         if isinstance(declared, list | tuple) and len(declared) == schema.n_features:
             return list(declared)
         return type_names(schema) if schema.names or schema.n_categories else None
+
+    @feature_types.setter
+    def feature_types(self, types: Any) -> None:
+        schema, params = self._growing.base.schema, dict(self.params)
+        params.pop("feature_types", None)
+        if types is not None:
+            params["feature_types"] = list(types)
+            categorical = [kind == "category" for kind in schema.kinds]
+            if [name == "c" for name in params["feature_types"]] != categorical:
+                raise ValueError(
+                    f"feature_types must have {schema.n_features} entries, with 'c' for just the "
+                    "columns that were categorical in training."
+                )
+        self._growing.change(params=params)
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
         """The labels of the categorical columns. Their ``to_arrow`` works under either setting."""
