@@ -30,9 +30,30 @@ def plot_importance(
 ) -> Any:
     """Draws a bar for each feature that the model uses, and returns the axes.
 
-    `booster` is an estimator, a Booster, or a dict from names to scores. `importance_type` is one
-    of `Booster.get_score`'s, by default "weight". `values_format` is such as "{v:.2f}". `height`
-    and other keywords go to matplotlib's `barh`.
+    Parameters
+    ----------
+    booster : estimator, Booster or dict
+        A fitted model, or a score for each name.
+    ax : matplotlib axes, optional
+        Where to draw. By default, on a new figure.
+    height : float
+        The height of a bar.
+    xlim, ylim : (float, float), optional
+        The limits of the axes.
+    title, xlabel, ylabel : str or None
+        The captions. None leaves one out.
+    fmap : path, optional
+        A feature map, whose names are used in place of the model's.
+    importance_type : str, default "weight"
+        One of those of `Booster.get_score`.
+    max_num_features : int, optional
+        How many of the most important features to draw.
+    grid, show_values : bool
+        Whether to draw a grid, and to write each score beside its bar.
+    values_format : str, optional
+        How to write a score, such as ``"{v:.2f}"``.
+    **kwargs
+        Passed to matplotlib's ``barh``.
     """
     if max_num_features is not None and max_num_features < 1:
         raise ValueError(f"max_num_features must be at least 1, not {max_num_features}.")

@@ -23,10 +23,26 @@ def plot_learning_curve(
 ) -> Any:
     """Draws a metric for each evaluation set, marks the best round, and returns the axes.
 
-    Takes an estimator fitted with `eval_set`, a dict like its `evals_result()`, or a Booster with
-    such a dict as `history`. `metric` defaults to the last. The best round is the one that early
-    stopping chose; failing that, where the last set scores lowest, or with `maximize` highest.
-    Other keywords go to matplotlib's `plot`.
+    The best round is the one that early stopping chose, or else where the last set scores best.
+
+    Parameters
+    ----------
+    model_or_history : estimator, Booster or dict
+        An estimator fitted with ``eval_set``, a dict like its ``evals_result()``, or a Booster.
+    ax : matplotlib axes, optional
+        Where to draw. By default, on a new figure.
+    history : dict, optional
+        The scores of a Booster, which keeps none itself.
+    metric : str, optional
+        The metric to draw. By default, the last.
+    maximize : bool, optional
+        Whether a higher score is better. By default, that follows from the metric's name.
+    title : str or None
+        The caption. None leaves it out.
+    grid : bool
+        Whether to draw a grid.
+    **kwargs
+        Passed to matplotlib's ``plot``.
     """
     booster, history = _booster_and_history(model_or_history, history)
     metric, curves = _curves(history, metric)
