@@ -67,3 +67,10 @@ def test_a_pipe_a_link_and_a_mode_all_stay(path):
         b"new",
         0o640,
     )
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs /dev/fd")
+def test_an_open_stream_keeps_its_file(path):
+    with path.open("r+b") as file:
+        write_atomically(f"/dev/fd/{file.fileno()}", b"new")
+        assert os.pread(file.fileno(), 9, 0) == b"new"

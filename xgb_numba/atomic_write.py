@@ -6,12 +6,16 @@ import shutil
 import uuid
 from pathlib import Path
 
+# Names such as /dev/stdout may lead to a file that the process has open, and must go on using.
+_STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"))
+
 
 def write_atomically(path: str | os.PathLike[str], contents: bytes | bytearray) -> None:
     """Where no new file can take the old one's name, this writes in place, as `open` would."""
     target = Path(path).expanduser()
     try:
-        if target.exists() and not target.is_file():  # a pipe or a device
+        is_pipe_or_device = target.exists() and not target.is_file()
+        if is_pipe_or_device or target.parent in _STREAM_FOLDERS:
             target.write_bytes(contents)
         else:
             _write_file(target.resolve(), contents)
