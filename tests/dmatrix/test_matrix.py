@@ -75,7 +75,7 @@ def test_setting_feature_types_is_as_giving_them(make):
     with pytest.raises(ValueError, match="whole numbers"):
         later.feature_types = ["c", "c"]
     later.feature_types = None
-    assert "c" not in later.feature_types
+    assert later.feature_types == (["float", "float"] if make is pd.DataFrame else None)
     assert train({}, later, 2).get_dump()[0].count("leaf") == before[0].count("leaf")
     assert_array_equal(whole(later), whole(given))
 

@@ -189,7 +189,7 @@ def test_bad_training_input(X, options, error, message):
 def test_new_rows_need_the_same_width_but_may_be_none():
     schema = read_training(np.ones((0, 4)), allow_empty=True).schema
     assert whole(read_like(np.ones((0, 4)), schema)).shape == (0, 4)
-    with pytest.raises(ValueError, match="X has 1 features, but XGBRegressor is expecting 4"):
+    with pytest.raises(ValueError, match="X has 1 features, but xgb_numba is expecting 4"):
         read_like(np.ones((2, 1)), schema)
 
 

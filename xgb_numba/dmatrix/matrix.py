@@ -306,9 +306,15 @@ class DMatrix:
         self.table = self.table.under(renamed(self.table.schema, names))
 
     @property
-    def feature_types(self) -> list[str]:
-        """Each column's type: "c" if it is categorical, or else "float", "int", "i" or "q"."""
-        return list(self._declared_types or type_names(self.table.schema))
+    def feature_types(self) -> list[str] | None:
+        """Each column's type: "c" if it is categorical, or else "float", "int", "i" or "q".
+
+        It is None for a plain matrix of numbers.
+        """
+        if self._declared_types is not None:
+            return list(self._declared_types)
+        schema = self.table.schema
+        return None if schema.names is None and schema.is_numeric else type_names(schema)
 
     @feature_types.setter
     def feature_types(self, types: Any) -> None:

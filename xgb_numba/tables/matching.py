@@ -33,7 +33,7 @@ def check_distinct(names: Sequence[str]) -> None:
 def check_width(width: int, schema: Schema) -> None:
     if width != len(schema.kinds):
         raise ValueError(
-            f"X has {width} features, but XGBRegressor is expecting {schema.n_features} features "
+            f"X has {width} features, but xgb_numba is expecting {schema.n_features} features "
             "as input."
         )
 
