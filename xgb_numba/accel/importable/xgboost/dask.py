@@ -1,0 +1,4 @@
+import xgb_numba.dask
+from xgb_numba.accel.names import adopt
+
+adopt(globals(), xgb_numba.dask)
