@@ -74,3 +74,9 @@ def test_an_open_stream_keeps_its_file(path):
     with path.open("r+b") as file:
         write_atomically(f"/dev/fd/{file.fileno()}", b"new")
         assert os.pread(file.fileno(), 9, 0) == b"new"
+
+
+def test_a_reader_may_have_the_file_open(path):
+    with path.open("rb"):
+        write_atomically(path, b"new")
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (b"new", [path])
