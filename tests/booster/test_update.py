@@ -127,3 +127,13 @@ def test_configurations_pass_both_ways_with_xgboost():
     found, expected = (json.loads(each.save_config())["learner"] for each in (booster, theirs))
     assert found["learner_train_param"] == expected["learner_train_param"]
     assert found["gradient_booster"]["tree_train_param"]["lambda"] == "9"
+
+
+def test_updates_under_dropout_shrink_earlier_trees():
+    data, booster = DMatrix(X, y), Booster({"rate_drop": 1.0, "normalize_type": "forest", "eta": 1})
+    booster.update(data, 0)
+    first = booster.predict(data) - y.mean()
+    booster.update(data, 1)
+    # The second tree is fitted without the first, so it repeats it, and then each is halved.
+    assert_allclose(booster[:1].predict(data) - y.mean(), first / 2, atol=1e-6)
+    assert_allclose(booster.predict(data) - y.mean(), first, atol=1e-6)

@@ -18,7 +18,7 @@ from tests.io.test_model_files import (
     predictions,
 )
 from tests.predict.naive_predict import naive_leaves, naive_margins
-from xgb_numba import Booster
+from xgb_numba import Booster, DMatrix
 from xgb_numba.io import decode, encode
 from xgb_numba.model.thresholds import flip_points
 from xgb_numba.tables.schema import MAX_CATEGORIES
@@ -223,13 +223,38 @@ def test_a_snapshot_loads():
 
 
 @pytest.mark.filterwarnings("ignore:.*gblinear")
+def test_other_kinds_of_model_are_refused_by_name():
+    with pytest.raises(ValueError, match="gblinear"):
+        decode(trained(booster="gblinear").save_raw())
+    with pytest.raises(ValueError, match="objective 'reg:other'"):
+        decode(trained().save_raw("json").replace(b"reg:squarederror", b"reg:other"))
+
+
 @pytest.mark.parametrize(
-    ("params", "name"),
+    "params",
     [
-        ({"objective": "rank:pairwise"}, "rank:pairwise"),
-        ({"booster": "gblinear"}, "gblinear"),
+        {"objective": "rank:ndcg", "ndcg_exp_gain": False, "lambdarank_pair_method": "mean"},
+        {"objective": "rank:map", "lambdarank_num_pair_per_sample": 3},
+        {"objective": "rank:pairwise", "lambdarank_normalization": False},
+        {"objective": "survival:aft", "aft_loss_distribution": "logistic"},
+        {"objective": "survival:cox"},
     ],
+    ids=lambda params: params["objective"],
 )
-def test_other_kinds_of_model_are_refused_by_name(params, name):
-    with pytest.raises(ValueError, match=name):
-        decode(trained(Y > 1, **params).save_raw())
+def test_ranking_and_survival_models_pass_there_and_back(params):
+    fields = {"label": Y, "label_lower_bound": Y, "label_upper_bound": 2 * Y}
+    if params["objective"].startswith("rank"):
+        fields = {"label": Y > 1, "qid": np.arange(len(Y)) // 20}
+    booster = xgboost.train({"nthread": 1} | params, xgboost.DMatrix(X, **fields), 2)
+    ours = Booster(model_file=booster)
+    assert {name: ours.params[name] for name in params} == params
+    back = xgboost.Booster(model_file=ours.save_raw())
+    for theirs in (booster, back):
+        assert_close(theirs.inplace_predict(X), ours.predict(X))
+    blocks = [json.loads(each.save_config())["learner"]["objective"] for each in (booster, back)]
+    assert blocks[0] == blocks[1]
+    found, expected = ours.eval(DMatrix(X, **fields)), booster.eval(xgboost.DMatrix(X, **fields))
+    assert float(found.split(":")[1]) == pytest.approx(float(expected.split(":")[1]), 1e-4)
+    ours.load_config(ours.save_config())
+    ours.update(DMatrix(X, **fields), 2)
+    assert ours.num_boosted_rounds() == 3

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.io.test_model_files import assert_same
+from tests.io.test_model_files import assert_same, in_xgboost
 from tests.io.test_model_files_damaged import assert_refused_or_sound, fuzz, overwrite
 from tests.random_models import random_model
 from xgb_numba import Booster
@@ -92,3 +92,10 @@ def test_any_change_under_a_matching_digest(name, n_cut, data):
     parts[name] = parts[name][:-n_cut] if n_cut else overwrite(parts[name], data)
     state = STATE | parts | {"digest": pickles._digest(parts, STATE["n_features"])}
     assert_refused_or_sound(state, pickles.unpickled_model)
+
+
+def test_the_state_of_a_pickle_of_xgboosts_loads():
+    theirs = in_xgboost(model := random_model(), "ubj")
+    booster = Booster.__new__(Booster)
+    booster.__setstate__(theirs.__getstate__())
+    assert_same(booster.model, model)

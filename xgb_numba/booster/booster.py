@@ -24,6 +24,7 @@ from xgb_numba.io.pickles import pickled_state, unpickled_model
 from xgb_numba.model.dump import FeatureMap, dump_trees, trees_to_dataframe, with_fmap
 from xgb_numba.model.importance import feature_scores
 from xgb_numba.model.model import Model, without_best
+from xgb_numba.model.nodes import Forest
 from xgb_numba.model.split_histogram import split_histogram
 from xgb_numba.objectives import objective_of
 from xgb_numba.parameters import canonical, checked
@@ -206,7 +207,7 @@ class Booster:
         validate_features : bool
             Whether a frame's columns are matched by name. Otherwise they are taken in order.
         training : bool
-            It matters only under dropout, so here either value predicts the same.
+            Either value predicts the same, since no tree is ever dropped in prediction.
         iteration_range : (int, int)
             The rounds to use. An end of 0 means the best round, or else the last.
         strict_shape : bool
@@ -349,7 +350,7 @@ class Booster:
         updater, self._updater = self._updater, None
         if updater is None or not updater.serves(_training_matrix(dtrain), fobj):
             updater = self._start_updating(_training_matrix(dtrain), fobj)
-        self.add_round(updater.boost(self.params.get("learning_rate"), fobj))
+        updater.add_round(self._growing, fobj)
         self._updater, self._untrained_on = updater, None
 
     def _start_updating(self, dtrain: DMatrix, fobj: Gradients | None) -> Updater:
@@ -389,6 +390,10 @@ class Booster:
     def add_round(self, trees: Round) -> None:
         """Appends trees that were grown elsewhere. The boosting loop uses it."""
         self._growing.add_round(trees)
+
+    def replace_forest(self, forest: Forest) -> None:
+        """Replaces all of the trees. The boosting loop uses it under dropout."""
+        self._growing.replace_forest(forest)
 
     def reset(self) -> Self:
         """Frees what `update`, `boost` and prediction have kept, and returns the booster."""
@@ -622,8 +627,10 @@ class Booster:
         Booster.__init__(self, vars(self).get("_early_params"))
         if "version" in state:
             self.load_model(unpickled_model(state))
-        else:
+        elif "params" in state:
             self.set_param(state["params"])
+        elif state["handle"] is not None:  # Under `accel`, XGBoost's own pickles come here.
+            self.load_model(state["handle"])
 
 
 def _training_matrix(data: Any) -> DMatrix:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.dmatrix import DMatrix, labelled
+from xgb_numba.booster.dmatrix_parts import dmatrix_targets
+from xgb_numba.boosting.source import count_outputs
+from xgb_numba.dmatrix import DMatrix
 from xgb_numba.objectives import objective_of
 from xgb_numba.objectives.metrics import chosen_metrics
 from xgb_numba.objectives.scoring import score_rows
-from xgb_numba.objectives.targets import Targets
 from xgb_numba.parameters import resolve
 
 
@@ -25,10 +26,10 @@ def evaluation_text(
     objective = objective_of(settings["objective"])
     metrics, text = chosen_metrics(settings, feval, output_margin), ""
     for data, name in evals:
-        labels = labelled(data).get_label().reshape(data.num_row(), -1)
-        objective.check_labels(labels, settings, name=name)
-        targets, margins = Targets(labels, data.weights, origin=data), margins_of(data)
-        if labels.shape[1] not in (1, margins.shape[1]) or not targets.total_weight:
+        targets, margins = dmatrix_targets(data, settings), margins_of(data)
+        objective.check_labels(targets.labels, settings, name=name)
+        n_outputs = count_outputs(settings, targets.labels.shape[1])
+        if n_outputs not in (1, margins.shape[1]) or not targets.total_weight:
             raise ValueError(f"{name} needs a label for each output, and a weight above 0.")
         for metric, score in score_rows(metrics, objective.link, targets, margins).items():
             text += f"\t{name}-{metric}:{score}"

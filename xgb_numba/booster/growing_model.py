@@ -29,6 +29,10 @@ class GrowingModel:
         self._waiting.append(trees)
         self.n_rounds += 1
 
+    def replace_forest(self, forest: Forest) -> None:
+        self.change(forest=forest)
+        self.n_rounds, self._waiting, self._margin_cache = forest.n_rounds, [], MarginCache()
+
     def change(self, **fields: Any) -> None:
         self.base, self._inference = dataclasses.replace(self.base, **fields), None
         if "schema" in fields:

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.growing_model import Round
+from xgb_numba.booster.dmatrix_parts import dmatrix_part, training_settings
+from xgb_numba.booster.growing_model import GrowingModel
 from xgb_numba.boosting.local import LocalSource, pool_for
-from xgb_numba.boosting.source import Part, count_outputs, read_targets
+from xgb_numba.boosting.source import count_outputs
 from xgb_numba.boosting.trainer import Trainer
-from xgb_numba.dmatrix import DMatrix, labelled
+from xgb_numba.dmatrix import DMatrix
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import Forest
 from xgb_numba.objectives import objective_of
 from xgb_numba.objectives.targets import Targets, copy_for_user
-from xgb_numba.parameters import checked, resolve, warn_of_unused
+from xgb_numba.parameters import checked, resolve
 from xgb_numba.tables.read import read_extending
 from xgb_numba.tables.text_checks import check_text
 
@@ -37,19 +38,6 @@ def untrained_model(params: Mapping[str, Any], dtrain: DMatrix) -> Model:
         params={**params, "objective": settings["objective"]},
         missing=dtrain.missing,
     )
-
-
-def training_settings(params: Mapping[str, Any], dtrain: DMatrix) -> dict[str, Any]:
-    """The checked parameters, with those that a DMatrix may hold."""
-    settings = resolve(params)
-    warn_of_unused(settings)
-    if dtrain.max_bin is not None:
-        if "max_bin" in params and settings["max_bin"] != dtrain.max_bin:
-            raise ValueError(f"max_bin is {settings['max_bin']}, but {dtrain.max_bin} in dtrain.")
-        settings["max_bin"] = checked("max_bin", dtrain.max_bin)
-    if dtrain.feature_weights is not None:
-        settings["feature_weights"] = checked("feature_weights", dtrain.feature_weights)
-    return settings
 
 
 @dataclasses.dataclass
@@ -85,12 +73,7 @@ class Updater:
                 table, earlier.schema, missing=missing, absent_is_missing=earlier.absent_is_missing
             )
         check_text(table.schema)
-        if gradients is not None and dtrain.labels is None:  # The user's gradients need none.
-            labels = np.zeros((table.n_rows, 1))
-        else:
-            labels = labelled(dtrain).get_label().reshape(table.n_rows, -1)
-        targets = read_targets(table.n_rows, labels, dtrain.weights, dtrain.base_margin, settings)
-        part = Part(table, targets, cache=dtrain.cache if table is dtrain.table else {})
+        part = dmatrix_part(dtrain, table, settings, needs_labels=gradients is None)
 
         # The threads go back to be used elsewhere when the booster drops this updater.
         stack = contextlib.ExitStack()
@@ -105,12 +88,19 @@ class Updater:
         has_same_rows = all(before is now for before, now in pairs)
         return has_same_rows and (gradients is None) == (self._gradients is None)
 
-    def boost(self, learning_rate: Any, gradients: Gradients | None) -> Round:
+    def add_round(self, model: GrowingModel, gradients: Gradients | None) -> None:
         if self._gradients is not None and gradients is not None:
             self._gradients.function = gradients
-        return self._trainer.boost(checked("learning_rate", learning_rate))
+        trees = self._trainer.boost(
+            checked("learning_rate", model.base.params.get("learning_rate"))
+        )
+        if self._trainer.dropout is None:
+            model.add_round(trees)
+        else:  # Dropout has shrunk earlier trees too.
+            model.replace_forest(self._trainer.dropout.forest())
 
 
 def _inputs(data: DMatrix) -> tuple[Any, ...]:
     """A DMatrix replaces these when they are set, and never writes to them."""
-    return data, data.table, data.labels, data.weights, data.base_margin, data.feature_weights
+    labels = data.labels, data.lower_bounds, data.upper_bounds, data.queries
+    return data, data.table, *labels, data.weights, data.base_margin, data.feature_weights

@@ -22,6 +22,13 @@ _BLOCKS = {
     ("learner_train_param",): ("booster", "disable_default_eval_metric", "multi_strategy"),
     ("gradient_booster", "gbtree_model_param"): ("num_parallel_tree",),
     ("gradient_booster", "gbtree_train_param"): ("process_type", "tree_method"),
+    ("gradient_booster", "dart_train_param"): (
+        "rate_drop",
+        "skip_drop",
+        "one_drop",
+        "sample_type",
+        "normalize_type",
+    ),
     ("gradient_booster", "tree_train_param"): (
         *("eta", "learning_rate", "gamma", "min_split_loss"),
         *("alpha", "reg_alpha", "lambda", "reg_lambda", "max_delta_step", "min_child_weight"),
@@ -102,5 +109,11 @@ def _value(text: Any) -> Any:
 
 def _metric_names(params: Mapping[str, Any]) -> list[str]:
     metrics = checked("eval_metric", params.get("eval_metric"))
-    default = objective_of(checked("objective", params.get("objective"))).metric
-    return [metric for metric in metrics if not callable(metric)] or [default]
+    if names := [metric for metric in metrics if not callable(metric)]:
+        return names
+    objective = objective_of(checked("objective", params.get("objective")))
+    if isinstance(objective.metric, str):
+        return [objective.metric]
+    return [
+        objective.metric({name: checked(name, params.get(name)) for name in objective.parameters})
+    ]

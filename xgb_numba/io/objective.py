@@ -25,13 +25,20 @@ def read_objective(block: dict[str, Any]) -> dict[str, Any]:
     objective = OBJECTIVES[name]
     if objective.file_block is not None and objective.file_block in block:
         stored = get(block, objective.file_block, dict)
-        for parameter in objective.parameters:
-            text = get(stored, parameter, str)
-            is_whole = text.isdecimal() and len(text) < 20
-            params[parameter] = (
-                int(text) if is_whole else as_parameter(read_numbers(stored, parameter))
-            )
+        for parameter, (default, _) in objective.parameters.items():
+            if parameter in stored:  # Earlier releases of XGBoost have fewer.
+                params[parameter] = _parameter_value(stored, parameter, default)
     return params
+
+
+def _parameter_value(stored: dict[str, Any], name: str, default: Any) -> Any:
+    text = get(stored, name, str)
+    if isinstance(default, str):
+        return text
+    if isinstance(default, bool):
+        return text not in ("0", "false")
+    is_whole = text.isdecimal() and len(text) < 20
+    return int(text) if is_whole else as_parameter(read_numbers(stored, name))
 
 
 def write_objective(params: dict[str, Any]) -> dict[str, Any]:
@@ -51,6 +58,8 @@ def write_objective(params: dict[str, Any]) -> dict[str, Any]:
 def _parameter_text(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return write_numbers(value)
+    if isinstance(value, bool):
+        return str(int(value))
     return str(to_float32(value) if isinstance(value, float) else value)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from xgb_numba.io.float32 import to_float32
 from xgb_numba.io.tree_arrays import ARRAYS, TreeArrays
 from xgb_numba.model.nodes import LEAF, Forest, offsets
+from xgb_numba.model.thresholds import LOWEST_THRESHOLD
 from xgb_numba.tables.schema import Schema
 
 
@@ -12,6 +13,7 @@ def forest_arrays(forest: Forest, schema: Schema, n_outputs: int) -> TreeArrays:
     nodes = forest.nodes
     is_leaf, has_set = nodes["feature"] == LEAF, nodes["set_words"] > 0
     thresholds = np.where(np.isnan(nodes["threshold32"]), nodes["threshold"], nodes["threshold32"])
+    thresholds = np.maximum(thresholds, LOWEST_THRESHOLD)
     holders = np.flatnonzero(has_set)
     tree = forest.tree_of(holders)
     codes, code_starts = _listed_codes(forest, holders, schema)

@@ -32,8 +32,6 @@ class Model:
     fitted_on_sparse: bool = False
     # Whether any training row had a missing value.
     fitted_with_missing: bool = False
-    # Whether the training rows had their own starting margins. Files do not keep it.
-    fitted_with_base_margin: bool = False
 
     @property
     def n_outputs(self) -> int:

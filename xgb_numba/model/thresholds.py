@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+# No file has a lower threshold, since shap takes the float32 below each one.
+LOWEST_THRESHOLD = float(np.nextafter(np.float32(-FLOAT32_MAX), 0))
 
 # Rounding to float32 treats an infinity as the power of two after the largest finite value.
 _PAST_FLOAT32 = 2.0**128
@@ -31,5 +33,5 @@ def shown_thresholds(nodes: np.ndarray) -> np.ndarray:
 
 def asks_if_missing(nodes: Any) -> Any:
     """Whether each split sends missing values left, and all others right."""
-    is_lowest = (nodes["set_words"] == 0) & (nodes["threshold32"] <= -FLOAT32_MAX)
+    is_lowest = (nodes["set_words"] == 0) & (nodes["threshold32"] <= LOWEST_THRESHOLD)
     return is_lowest & (nodes["default_left"] == 1)
