@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from xgb_numba.binning.choose import sketch_bins
 from xgb_numba.binning.cuts import bin_ranges
-from xgb_numba.binning.layout import sketch_columns
 from xgb_numba.binning.locate import locate
 from xgb_numba.binning.sketch import Request, merge, summarise
 from xgb_numba.binning.thresholds import threshold_between
@@ -69,7 +69,7 @@ def _shares(column, weights, max_bin=256):
     def answer(requests):
         return [summarise(column.copy(), weights, request) for request in requests]
 
-    [found] = sketch_columns(answer, range(1), Schema(("float",)), max_bin, len(column))
+    found = sketch_bins(answer, range(1), Schema(("float",)), max_bin, len(column))
     return np.bincount(found.lows.searchsorted(column, "right") - 1, weights) / weights.sum()
 
 

@@ -12,7 +12,7 @@ from tests.tree.naive_tree import check_tree
 from xgb_numba import XGBRegressor
 from xgb_numba.binning import layout
 from xgb_numba.boosting import tree_builder
-from xgb_numba.tree import rules
+from xgb_numba.tree import buffer_sizes
 
 
 def grow(X, g, h, **params):
@@ -94,7 +94,9 @@ def test_bundled_features(weighted, monkeypatch):
 
     # A deep tree has nodes small enough to be built without the bundles.
     bundled = XGBRegressor(n_estimators=2, max_depth=14).fit(X, y, h).predict(X)
-    monkeypatch.setattr(layout, "_bundle", lambda own, _: own["channel"].put(range(8), range(8)))
+    monkeypatch.setattr(
+        layout, "_choose_channels", lambda own, _: own["channel"].put(range(8), range(8))
+    )
     assert len(set(storage_of(X)["channel"])) == 8
     apart = XGBRegressor(n_estimators=2, max_depth=14).fit(X, y, h).predict(X)
     np.testing.assert_array_equal(bundled, apart)
@@ -114,16 +116,16 @@ def test_sparse_columns(method, one_hot):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("scale", [1e-3, 1.0, 1e9])
-def test_the_screen_never_changes_a_split(method, scale):
-    """A step limit too large to bind must not matter, and nor must a screen that passes all."""
+def test_the_bound_on_gains_never_changes_a_split(method, scale):
+    """The search gives the same trees when the bound lets every feature through."""
     X, y = regression(6000, 5, missing=0.05)
     y[:3] *= scale
     params = {"n_estimators": 4, "max_depth": 9, "tree_method": method, "min_child_weight": 0}
-    # The screen stands aside where λ is too small for float32 to tell from zero, under weights.
+    # The bound stands aside where λ is too small for float32 to tell from zero, under weights.
     weights = np.full(len(y), 2.0)
-    screened = XGBRegressor(reg_lambda=0, **params | {"min_child_weight": 1}).fit(X, y, weights)
-    unscreened = XGBRegressor(reg_lambda=0, **params).fit(X, y, weights)
-    assert same_trees(screened, unscreened)
+    bounded = XGBRegressor(reg_lambda=0, **params | {"min_child_weight": 1}).fit(X, y, weights)
+    unbounded = XGBRegressor(reg_lambda=0, **params).fit(X, y, weights)
+    assert same_trees(bounded, unbounded)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,7 @@ def test_scarce_memory_gives_the_same_trees(params, monkeypatch):
     X, y = regression(3000, 5, missing=0.1)
     model = XGBRegressor(n_estimators=3, max_depth=0, colsample_bynode=0.8, subsample=0.8, **params)
     expected = forest(model.fit(X, y)).nodes.tobytes()
-    monkeypatch.setattr(rules, "HISTOGRAM_BYTES_PER_THREAD", 1)
+    monkeypatch.setattr(buffer_sizes, "HISTOGRAM_BYTES_PER_THREAD", 1)
     monkeypatch.setattr(tree_builder, "_FIRST_NODE_LIMIT", 4)
     assert forest(model.fit(X, y)).nodes.tobytes() == expected
 
@@ -144,9 +146,9 @@ def test_deep_trees_on_wide_tables_keep_histograms_within_the_budget():
     xgb_numba.train({}, data, 0)
     settings = xgb_numba.parameters.resolve({"max_depth": 20})
     limits = xgb_numba.boosting.constraints.make_rules(settings, data.table.schema, len(y))
-    for lanes in (1, 2):
-        buffer_sizes = rules.choose_buffer_sizes(data.cache[256], limits, lanes, 2**21, threads=2)
-        assert buffer_sizes.make_messages().histograms.nbytes <= 48 * 2**20
+    for n_words in (1, 2):
+        sizes = buffer_sizes.choose_buffer_sizes(data.cache[256], limits, n_words, 2**21, threads=2)
+        assert sizes.make_messages().histograms.nbytes <= 48 * 2**20
 
 
 @pytest.mark.parametrize("method", METHODS)

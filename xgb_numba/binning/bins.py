@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from xgb_numba.binning.layout import NARROW, PRESORTED, SPARSE, WIDE, Layout
+from xgb_numba.binning.layout import PACKED, PRESORTED, SPARSE, WIDE, Layout
 from xgb_numba.binning.locate import GRID, grid_size, lay_grid, locate, locate_in_grid
 from xgb_numba.binning.sketch import column_groups
 from xgb_numba.jit.buffers import CACHE_LINE, Floats, Ints, Records, aligned_zeros
@@ -15,51 +15,58 @@ from xgb_numba.jit.decorators import kernel
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tables.table import Table
 
+_DENSE = PACKED, WIDE, PRESORTED
+
 
 @dataclass(frozen=True, eq=False)
 class Bins:
     layout: Layout
     n_rows: int
     codes: np.ndarray  # the bytes of the dense columns
-    starts: np.ndarray  # where each feature's column starts in `codes`
-    # csc_array (rows, features). For each entry of a sparse feature, the number of its cell.
-    # None if no feature is sparse.
+    code_starts: np.ndarray  # where each feature's column starts among them
+    # A `csc_array` of (rows, features), which holds the cell of each entry of a sparse feature.
+    # It is None if no feature is sparse.
     entries: Any
 
     @classmethod
     def empty(cls, layout: Layout, n_rows: int, entries: Any) -> Self:
-        features = layout.features
-        sizes = np.where(
-            features["storage"] == SPARSE, 0, features["width"].astype(np.int64) * n_rows
-        )
-        sizes += -sizes % CACHE_LINE  # so that each column starts on a cache line
-        starts = np.cumsum(sizes) - sizes
-        return cls(layout, n_rows, aligned_zeros(int(sizes.sum()), np.uint8), starts, entries)
+        """Bins whose dense columns are yet to be filled."""
+        dense = layout.stored_as(*_DENSE)
+        n_bytes = np.zeros(len(layout.features), np.int64)
+        n_bytes[dense] = layout.features["code_bytes"][dense]
+        n_bytes *= n_rows
+        n_bytes += -n_bytes % CACHE_LINE  # so that each column starts on a cache line
+        code_starts = np.cumsum(n_bytes) - n_bytes
+        codes = aligned_zeros(int(n_bytes.sum()), np.uint8)
+        return cls(layout, n_rows, codes, code_starts, entries)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         stored = [part.entries for part in parts if part.entries is not None]
         entries = sparse.vstack(stored, format="csc") if stored else None
         whole = cls.empty(parts[0].layout, sum(part.n_rows for part in parts), entries)
-        for feature in whole.layout.stored_as(NARROW, WIDE, PRESORTED).tolist():
+        for feature in whole.layout.stored_as(*_DENSE).tolist():
             np.concatenate([part.column(feature) for part in parts], out=whole.column(feature))
         return whole
 
     def column(self, feature: int) -> np.ndarray:
-        width, start = int(self.layout.features["width"][feature]), self.starts[feature]
-        return self.codes[start : start + width * self.n_rows].view(f"u{width}")
+        """A view of the codes of a dense feature."""
+        code_bytes = int(self.layout.features["code_bytes"][feature])
+        start = self.code_starts[feature]
+        return self.codes[start : start + code_bytes * self.n_rows].view(f"u{code_bytes}")
 
 
 def bin_table(table: Table, layout: Layout, pool: ThreadPool) -> Bins:
+    """Turns every value of a table into its code."""
     bins = Bins.empty(layout, table.n_rows, _bin_entries(table, layout, pool))
-    dense = layout.stored_as(NARROW, WIDE, PRESORTED)
-    n_codes = layout.features["n_codes"].tolist()
+    dense = layout.stored_as(*_DENSE)
+    n_codes = layout.features["n_codes"]
 
     def bin_group(group: slice) -> None:
         for feature, values in zip(dense[group].tolist(), table.columns(dense[group]), strict=True):
-            # Where missing has no code, only a row of weight 0 can be missing. It adds nothing
-            # to any histogram, so the last bin will do.
-            locate(values, layout.edges(feature), n_codes[feature] - 1, bins.column(feature))
+            # Missing takes the last code. Where it has none of its own, only a row of weight 0
+            # can be missing. That adds nothing to any histogram, so the last bin will do.
+            locate(values, layout.edges(feature), int(n_codes[feature]) - 1, bins.column(feature))
 
     pool.map(bin_group, column_groups(table, len(dense), pool))
     return bins
@@ -79,7 +86,7 @@ def _locate_entries(
     for column in range(len(grids)):
         feature, grid = features[column], grids[column]
         start, stop = column_starts[column], column_starts[column + 1]
-        first_bin = feature.start + 1
+        first_bin = feature.first_cell + 1
         lay_grid(thresholds[first_bin : first_bin + feature.n_bins - 1], grid, work)
         locate_in_grid(values[start:], grid, work, feature.n_bins, cells[start:stop])
         for entry in range(start, stop):
@@ -99,7 +106,7 @@ def _bin_entries(table: Table, layout: Layout, pool: ThreadPool) -> Any:
     work = np.empty(n_words.max(), np.int64)
     cells = np.empty(stored.nnz, np.uint32)
     column_starts = stored.indptr.astype(np.int64)
-    _locate_entries(stored.data, column_starts, features, layout.cuts, grids, work, cells)
+    _locate_entries(stored.data, column_starts, features, layout.thresholds, grids, work, cells)
 
     # The result has a column for every feature, and those of dense features are empty.
     all_starts = np.zeros(len(layout.features) + 1, stored.indices.dtype)

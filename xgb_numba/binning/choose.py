@@ -1,13 +1,14 @@
 """Chooses the bins of a table whose rows may lie in several parts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from xgb_numba.binning.layout import Layout, lay_out, sketch_columns
-from xgb_numba.binning.sketch import Request, Summary, merge_each, summarise_table
+from xgb_numba.binning.cuts import bin_ranges
+from xgb_numba.binning.layout import BinRanges, Layout, lay_out, value_bins
+from xgb_numba.binning.sketch import Request, Summary, merge_each, sketch, summarise_table
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
@@ -15,6 +16,8 @@ from xgb_numba.tables.table import Table
 # `reduce(function, combine)` calls `function(table, weights, pool)` on each part of the rows, and
 # returns `combine` of the list of results. The weights are whole numbers, or None if all are 1.
 Reduce = Callable[[Callable[[Table, Any, ThreadPool], Any], Callable[[list[Any]], Any]], Any]
+
+_BUCKETS_PER_BIN = 32
 
 
 class TableFacts(Protocol):
@@ -33,15 +36,49 @@ def _summarise(
     return summarise_table(table, weights, requests, pool)
 
 
+def sketch_bins(
+    answer: Callable[[list[Request]], list[Summary]],
+    features: Sequence[int],
+    schema: Schema,
+    max_bin: int | None,
+    n_rows: int,
+) -> BinRanges:
+    """With no `max_bin`, each distinct value gets a bin. Each category always does."""
+    limits = [None if feature in schema.n_categories else max_bin for feature in features]
+    requests = [
+        Request(feature, n_rows + 1 if limit is None else _BUCKETS_PER_BIN * limit)
+        for feature, limit in zip(features, limits, strict=True)
+    ]
+
+    def outweighs_a_bin(summary: Summary) -> np.ndarray:
+        return summary.weights * (max_bin or 0) > summary.weights.sum()
+
+    summaries = sketch(answer, requests, outweighs_a_bin)
+    lows, highs = [], []
+    for summary, limit in zip(summaries, limits, strict=True):
+        n_bins = n_rows if limit is None else value_bins(limit, summary.has_missing)
+        own_lows, own_highs = bin_ranges(summary.lows, summary.highs, summary.weights, n_bins)
+        lows.append(own_lows)
+        highs.append(own_highs)
+    return BinRanges(
+        lows=np.concatenate(lows),
+        highs=np.empty(0) if max_bin is None else np.concatenate(highs),
+        n_bins=np.array([len(each) for each in lows]),
+        has_missing=np.array([summary.has_missing for summary in summaries]),
+        n_stored=np.array([summary.n_stored for summary in summaries]),
+    )
+
+
 def choose_layout(reduce: Reduce, facts: TableFacts, max_bin: int | None) -> Layout:
     """With no `max_bin`, each distinct value gets a bin, as `tree_method="exact"` needs."""
 
     def answer(requests: list[Request]) -> list[Summary]:
         return reduce(partial(_summarise, requests), partial(merge_each, requests=requests))
 
-    n_features = facts.schema.n_features
-    columns = []
-    for start in range(0, n_features, facts.features_at_once):
-        features = range(start, min(start + facts.features_at_once, n_features))
-        columns += sketch_columns(answer, features, facts.schema, max_bin, facts.n_rows)
-    return lay_out(columns, facts.schema, facts.n_rows, facts.fill, exact=max_bin is None)
+    features = range(facts.schema.n_features)
+    found = []
+    for start in range(0, len(features), facts.features_at_once):
+        some = features[start : start + facts.features_at_once]
+        found.append(sketch_bins(answer, some, facts.schema, max_bin, facts.n_rows))
+    ranges = BinRanges.concatenate(found)
+    return lay_out(ranges, facts.schema, facts.n_rows, facts.fill, exact=max_bin is None)

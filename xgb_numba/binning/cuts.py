@@ -5,7 +5,6 @@ In each function here, `is_cut[b]` says whether a new bin starts at bucket `b`.
 
 import numpy as np
 
-from xgb_numba.binning.thresholds import threshold_between as threshold_between
 from xgb_numba.jit.buffers import Bytes, Floats, Ints
 from xgb_numba.jit.decorators import helper, inline, kernel
 
@@ -117,6 +116,3 @@ def bin_ranges(
     starts = np.empty(n_bins + 1, np.int64)
     _group_buckets(lows, highs, weights, np.empty(len(lows), np.uint8), starts)
     return lows[starts[:-1]], highs[starts[1:] - 1]
-
-
-group_cells = group_buckets  # the name that `tree.regroup` still imports

@@ -1,167 +1,206 @@
 """What the bins of each feature are, and how its column is stored. The same on every shard."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from xgb_numba.binning.cuts import bin_ranges
-from xgb_numba.binning.sketch import Request, Summary, sketch
 from xgb_numba.binning.thresholds import fill_thresholds
 from xgb_numba.tables.schema import Schema
 
-NARROW_BINS = 256
+BYTE_CODES = 256
 MAX_BIN = 65535
 
 # How a column is stored, which also decides how its splits are found. The model is the same.
-NARROW = 0  # a byte a row; histograms are built eight features at a time
-WIDE = 1  # 2 or 4 bytes a row; histograms are built column by column
+PACKED = 0  # a byte a row, with a copy in packed rows from which histograms are built
+WIDE = 1  # 2 or 4 bytes a row; its histograms are built from the column
 SPARSE = 2  # only the rows outside its common bin
-PRESORTED = 3  # 4 bytes a row; no histogram, but a scan of its rows in sorted order
+PRESORTED = 3  # 4 bytes a row; it has no histogram, and its rows are scanned in sorted order
+
+# A feature has a *cell* for each bin, one before them that stays zero, and one after for missing.
+EXTRA_CELLS = 2
 
 FEATURE = np.dtype(
     [
-        # A feature's cells are: one that stays zero, one for each bin, and one for missing.
-        ("start", np.int64),
+        ("first_cell", np.int64),  # in the arrays of a `Layout`
         ("n_bins", np.int64),  # which is also the code of a missing value
         ("n_codes", np.int64),  # one more, if training rows have missing values
-        ("n_levels", np.int64),  # categories seen in training; 0 for a numeric feature
+        ("n_filled_bins", np.int64),  # those that training rows are in
+        ("n_seen_categories", np.int64),  # the same for a categorical feature, and otherwise 0
+        ("n_stored", np.int64),  # the entries that sparse storage would need
         ("common_bin", np.int64),  # of the entries that sparse storage leaves out
-        ("channel", np.int64),  # narrow features with the same one share a byte of each row
+        ("channel", np.int64),  # Packed features with the same one share a byte of each row.
         ("storage", np.uint8),
-        ("width", np.uint8),  # bytes a code
+        ("code_bytes", np.uint8),
     ],
     align=True,
 )
-EXTRA_CELLS = 2
 
-_BUCKETS_PER_BIN = 32  # of the sketch
-_MAX_SCAN = 2**24 - EXTRA_CELLS  # the most bins that a split search can number
+_MAX_SEARCHED_BINS = 2**24 - EXTRA_CELLS  # the most that the search of a histogram can number
+# A stored entry costs about four dense cells, and visiting a sparse row about twenty.
+_MAX_SPARSE_DENSITY = 0.1
+_MIN_SPARSE_FEATURES = 32
+# A histogram with a bin for each value finds the same splits as a sorted scan. It is the quicker
+# where each value has this many rows.
+_MIN_ROWS_PER_EXACT_BIN = 32
+_MIN_ROWS_PER_JOINT_CELL = 64  # Unbundling costs about as much as a row for each joint cell.
 
 
-class Column(NamedTuple):
-    """What the sketch found."""
+class BinRanges(NamedTuple):
+    """The bins that training rows fill, for some features one after another."""
 
     lows: np.ndarray  # each bin's smallest training value
-    highs: np.ndarray
-    has_missing: bool
-    n_stored: int
+    highs: np.ndarray  # and its largest; empty where every distinct value has a bin
+    n_bins: np.ndarray  # this and the next two have an element for each feature
+    has_missing: np.ndarray
+    n_stored: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
     features: np.ndarray  # FEATURE. The cells of sparse features come before all others.
-    lows: np.ndarray  # by cell
+    # These three have an element for each cell.
+    lows: np.ndarray
     highs: np.ndarray
-    cuts: np.ndarray  # by cell: the threshold between its bin and the next
-    columns: Sequence[Column]
+    thresholds: np.ndarray  # between the cell's bin and the next
     n_rows: int
     fill: float
 
-    def stored_as(self, *storage: int) -> np.ndarray:
-        return (sum(1 << kind for kind in storage) >> self.features["storage"] & 1).nonzero()[0]
+    @property
+    def has_missing(self) -> np.ndarray:
+        """For each feature, whether any training row lacks it."""
+        return self.features["n_codes"] > self.features["n_bins"]
+
+    @property
+    def columns(self) -> Any:
+        """`has_missing` in the form that the trainer still reads."""
+        return np.rec.fromarrays([self.has_missing], names="has_missing")
+
+    def stored_as(self, *storages: int) -> np.ndarray:
+        """The features that are stored in any of these ways."""
+        is_wanted = np.array([storage in storages for storage in range(PRESORTED + 1)])
+        return is_wanted[self.features["storage"]].nonzero()[0]
 
     def edges(self, feature: int) -> np.ndarray:
-        """A value's bin is the number of edges at or below it."""
-        start, n_bins = self.features[feature].item()[:2]
-        return self.cuts[start + 1 : start + n_bins]
+        """A feature's thresholds. A value's bin is the number of them at or below it."""
+        first_cell, n_bins = self.features[feature].item()[:2]
+        return self.thresholds[first_cell + 1 : first_cell + n_bins]
+
+    def first_bins(self, limits: np.ndarray) -> BinRanges:
+        """The bins that this layout was made from, with no more for a feature than its limit."""
+        features = self.features
+        n_bins = np.minimum(features["n_filled_bins"], limits)
+        cells = _ranges(features["first_cell"] + 1, n_bins)
+        return BinRanges(
+            self.lows[cells], self.highs[cells], n_bins, self.has_missing, features["n_stored"]
+        )
 
 
-def value_bins(max_bin: int, has_missing: bool) -> int:
-    """At the default, missing values take one of the 256 codes that a byte has."""
-    return max_bin - (has_missing and max_bin == NARROW_BINS)
+def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The integers of each of these ranges, one range after another."""
+    n_before = np.cumsum(lengths) - lengths
+    integers = np.repeat(starts - n_before, lengths)
+    integers += np.arange(len(integers))
+    return integers
 
 
-def sketch_columns(
-    answer: Callable[[list[Request]], list[Summary]],
-    features: range,
-    schema: Schema,
-    max_bin: int | None,
-    n_rows: int,
-) -> list[Column]:
-    """With no `max_bin`, each distinct value is a bin. So is each category, always."""
-    limits = [None if feature in schema.n_categories else max_bin for feature in features]
-    requests = [
-        Request(feature, n_rows + 1 if limit is None else _BUCKETS_PER_BIN * limit)
-        for feature, limit in zip(features, limits, strict=True)
-    ]
-    summaries = sketch(answer, requests, lambda s: s.weights * (max_bin or 0) > s.weights.sum())
-    columns = []
-    for summary, limit in zip(summaries, limits, strict=True):
-        n_bins = n_rows if limit is None else value_bins(limit, summary.has_missing)
-        lows, highs = bin_ranges(summary.lows, summary.highs, summary.weights, n_bins)
-        columns.append(Column(lows, highs, summary.has_missing, summary.n_stored))
-    return columns
+def value_bins(max_bin: int, has_missing: Any) -> Any:
+    """The bins for values. At the default, missing takes one of the 256 codes that a byte has."""
+    return max_bin - (has_missing & (max_bin == BYTE_CODES))
 
 
 def lay_out(
-    columns: Sequence[Column], schema: Schema, n_rows: int, fill: float, exact: bool = False
+    ranges: BinRanges, schema: Schema, n_rows: int, fill: float, exact: bool = False
 ) -> Layout:
-    features = np.zeros(len(columns), FEATURE)
-    features["n_bins"] = [max(len(column.lows), 1) for column in columns]
-    for feature, n_categories in schema.n_categories.items():
-        features["n_levels"][feature] = len(columns[feature].lows)
-        if len(columns[feature].lows):
-            features["n_bins"][feature] = n_categories
-    n_bins = features["n_bins"]
-    n_codes = features["n_codes"] = n_bins + [column.has_missing for column in columns]
-    features["width"] = np.where(n_codes <= NARROW_BINS, 1, np.where(n_bins <= MAX_BIN, 2, 4))
-    features["storage"] = _choose_storage(features, columns, n_rows, exact)
-    features["width"][features["storage"] == PRESORTED] = 4
-    _bundle(features, n_rows)
+    """Decides how each feature is stored, and places the thresholds between its bins."""
+    features = _describe_features(ranges, schema)
+    _choose_storage(features, n_rows, exact)
+    _choose_channels(features, n_rows)
+    n_cells = _place_cells(features)
 
-    order = np.argsort(features["storage"] != SPARSE, kind="stable")
-    ends = np.cumsum(n_bins[order] + EXTRA_CELLS)
-    features["start"][order] = ends - n_bins[order] - EXTRA_CELLS
-    lows, cuts = np.zeros((2, ends[-1]))
-    highs = lows if exact else np.zeros(ends[-1])  # under `exact`, there may be a bin for each row
-    kept = []
-    for start, column in zip(features["start"].tolist(), columns, strict=True):
-        cells = slice(start + 1, start + 1 + len(column.lows))
-        lows[cells], highs[cells] = column.lows, column.highs
-        kept.append(Column(lows[cells], highs[cells], *column[2:]))  # as views, not second copies
-    fill_thresholds(lows, highs, cuts[:-1])
-    layout = Layout(features, lows, highs, cuts, kept, n_rows, fill)
+    bin_cells = _ranges(features["first_cell"] + 1, ranges.n_bins)
+    lows, thresholds = np.zeros((2, n_cells))
+    lows[bin_cells] = ranges.lows
+    highs = lows  # Under `exact` a bin has one value, and there may be a bin for every row.
+    if not exact:
+        highs = np.zeros(n_cells)
+        highs[bin_cells] = ranges.highs
+    fill_thresholds(lows, highs, thresholds[:-1])
+    layout = Layout(features, lows, highs, thresholds, n_rows, fill)
     for feature in schema.n_categories:
-        layout.edges(feature)[:] = np.arange(1, n_bins[feature])
-    # The common bin is that of the fill: missing, or else the number of edges at or below 0.
-    below = np.cumsum(cuts <= 0, dtype=np.uint32)
-    features["common_bin"] = (
-        n_bins if fill != 0 else below[features["start"] + n_bins - 1] - below[features["start"]]
-    )
+        edges = layout.edges(feature)
+        edges[:] = np.arange(1, len(edges) + 1)  # so that each code is its own bin
+    features["common_bin"] = _bins_of_zero(layout) if fill == 0 else features["n_bins"]
     return layout
 
 
-def _choose_storage(
-    features: np.ndarray, columns: Sequence[Column], n_rows: int, exact: bool
-) -> np.ndarray:
-    storage = np.where(features["width"] == 1, NARROW, WIDE)
+def _describe_features(ranges: BinRanges, schema: Schema) -> np.ndarray:
+    features = np.zeros(len(ranges.n_bins), FEATURE)
+    n_bins = np.maximum(ranges.n_bins, 1)
+    for feature, n_categories in schema.n_categories.items():
+        if ranges.n_bins[feature]:
+            features["n_seen_categories"][feature] = ranges.n_bins[feature]
+            n_bins[feature] = n_categories
+    features["n_bins"] = n_bins
+    features["n_codes"] = n_bins + ranges.has_missing
+    features["n_filled_bins"] = ranges.n_bins
+    features["n_stored"] = ranges.n_stored
+    return features
+
+
+def _choose_storage(features: np.ndarray, n_rows: int, exact: bool) -> None:
+    n_bins = features["n_bins"]
+    fits_byte = features["n_codes"] <= BYTE_CODES
+    storage = np.where(fits_byte, PACKED, WIDE)
     if exact:
-        # A histogram with a bin for each value finds the same splits as a sorted scan, and is
-        # the quicker while rows far outnumber values.
-        crowded = features["n_bins"] > min(n_rows // 32, MAX_BIN)
-        storage[(storage == WIDE) & crowded] = PRESORTED
-    # A stored entry costs about four dense cells, and visiting a sparse row about twenty.
-    rare = np.array([column.n_stored for column in columns]) < n_rows / 10
-    rare &= features["n_bins"] <= _MAX_SCAN
-    if rare.sum() >= 32:
-        storage[rare] = SPARSE
-    return storage
+        has_many_values = n_bins > min(n_rows // _MIN_ROWS_PER_EXACT_BIN, MAX_BIN)
+        storage[~fits_byte & has_many_values] = PRESORTED
+    is_rare = features["n_stored"] < n_rows * _MAX_SPARSE_DENSITY
+    is_rare &= n_bins <= _MAX_SEARCHED_BINS
+    if np.count_nonzero(is_rare) >= _MIN_SPARSE_FEATURES:
+        storage[is_rare] = SPARSE
+    features["storage"] = storage
+    needs_four = (n_bins > MAX_BIN) | (storage == PRESORTED)
+    features["code_bytes"] = np.where(fits_byte, 1, np.where(needs_four, 4, 2))
 
 
-def _bundle(features: np.ndarray, n_rows: int) -> None:
-    """Packs few-valued features into channels, where one addition serves all of them."""
-    # Summing out a joint histogram costs about as much as a row for each of its cells.
-    most_codes = min(NARROW_BINS, n_rows // 64)
-    narrow = np.flatnonzero(features["storage"] == NARROW)
-    waiting = deque(narrow[features["n_codes"][narrow].argsort(kind="stable")].tolist())
-    n_codes, channels = features["n_codes"].tolist(), [0] * len(features)
-    while waiting:  # the largest left takes the smallest while they fit
-        host = waiting.pop()
-        channels[host], size = host, n_codes[host]
-        while waiting and size * max(n_codes[waiting[0]], 2) <= most_codes:
-            guest = waiting.popleft()
-            channels[guest], size = host, size * max(n_codes[guest], 2)
-    features["channel"] = channels
+def _choose_channels(features: np.ndarray, n_rows: int) -> None:
+    """Bundles few-valued features into channels, where one addition serves all of them."""
+    max_joint_codes = min(BYTE_CODES, n_rows // _MIN_ROWS_PER_JOINT_CELL)
+    packed = np.flatnonzero(features["storage"] == PACKED)
+    packed = packed[features["n_codes"][packed].argsort(kind="stable")]
+    waiting = deque(zip(packed.tolist(), features["n_codes"][packed].tolist(), strict=True))
+    channels = features["channel"]
+    # The feature with the most codes starts a channel, and takes those with the fewest that fit.
+    while waiting:
+        first, n_joint_codes = waiting.pop()
+        channels[first] = first
+        while waiting:
+            feature, n_codes = waiting[0]
+            n_joint_codes *= max(n_codes, 2)
+            if n_joint_codes > max_joint_codes:
+                break
+            channels[feature] = first
+            waiting.popleft()
+
+
+def _place_cells(features: np.ndarray) -> int:
+    """Sets each feature's first cell. Returns the number of cells."""
+    sparse_first = np.argsort(features["storage"] != SPARSE, kind="stable")
+    n_cells = features["n_bins"][sparse_first] + EXTRA_CELLS
+    ends = np.cumsum(n_cells)
+    features["first_cell"][sparse_first] = ends - n_cells
+    return int(ends[-1])
+
+
+def _bins_of_zero(layout: Layout) -> np.ndarray:
+    """For each feature, the number of its thresholds that are at most 0."""
+    n_so_far = np.cumsum(layout.thresholds <= 0, dtype=np.uint32)
+    first_cells = layout.features["first_cell"]
+    return n_so_far[first_cells + layout.features["n_bins"] - 1] - n_so_far[first_cells]

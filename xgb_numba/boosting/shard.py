@@ -145,7 +145,7 @@ class Shard:
         self._recoder.recode(cell_map)
 
     def use_features(self, used: np.ndarray) -> None:
-        self.rows.rearrange(used)
+        self.rows.use_features(used)
 
     # Its leaves
 

@@ -11,8 +11,8 @@ from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.nodes import Tree
 from xgb_numba.tree import (
     HESSIAN_SHARE,
+    CoarseBinChooser,
     Grower,
-    Regrouper,
     Totals,
     Units,
     choose_buffer_sizes,
@@ -32,9 +32,9 @@ class TreeBuilder:
         self.leaves, self.constants = plan.trained_objective.leaves, plan.constants.tolist()
         hessians_vary = plan.trained_objective.has_hessians or plan.rules.by_gradient
         self.has_unit_hessians = survey.has_unit_weights and not hessians_vary
-        self.regrouper = None
+        self.coarse_bins = None
         if plan.coarse_layout is not None:
-            self.regrouper = Regrouper(plan.layout, plan.coarse_layout, pool)
+            self.coarse_bins = CoarseBinChooser(plan.layout, plan.coarse_layout, pool)
         self._grower: Grower | None = None
         self._node_limit = _FIRST_NODE_LIMIT
 
@@ -54,7 +54,7 @@ class TreeBuilder:
         needs_counts = self.rules.min_child_samples > 1
         units = choose_units(totals, self.layout.n_rows, self.has_unit_hessians, needs_counts)
         while True:
-            grower = self._grower_for(units.lanes)
+            grower = self._grower_for(units.n_words)
             self._start_tree(grower, units, output, seed, sampling_rate)
             grower.tree.learning_rate = round_rate / n_parallel
             grower.tree.offset = offset / n_parallel
@@ -63,12 +63,12 @@ class TreeBuilder:
                 return grower.tree.copy_out()
             self._node_limit, self._grower = 8 * self._node_limit, None
 
-    def _grower_for(self, lanes: int) -> Grower:
+    def _grower_for(self, n_words: int) -> Grower:
         """A grower whose sums have this many words."""
-        if self._grower is None or self._grower.buffer_sizes.lanes != lanes:
+        if self._grower is None or self._grower.buffer_sizes.n_words != n_words:
             self._grower = None  # This frees its arrays before the new ones are made.
             sizes = choose_buffer_sizes(
-                self.layout, self.rules, lanes, self._node_limit, self.shards.build_threads
+                self.layout, self.rules, n_words, self._node_limit, self.shards.build_threads
             )
             self._grower = Grower(self.layout, self.rules, sizes, self.pool.size)
             self._leaf_rule = start_leaf_rule(self.leaves, self._grower.tree, self.rules.reg_lambda)
@@ -80,9 +80,9 @@ class TreeBuilder:
     ) -> None:
         used = grower.start_tree(units, seed)
         self.shards.start_tree(units, output, seed, sampling_rate)
-        if self.regrouper is not None:
-            self.shards.recode(self.regrouper.regroup(self.shards.weigh_bins()))
-        if self.rules.colsample_bytree < 1 or self.regrouper is not None:
+        if self.coarse_bins is not None:
+            self.shards.recode(self.coarse_bins.choose(self.shards.weigh_bins()))
+        if self.rules.colsample_bytree < 1 or self.coarse_bins is not None:
             self.shards.use_features(used)  # Either way, the rows must be packed again.
 
     def _rate_by_gradient(self, output: int, totals: Totals) -> tuple[float, Totals]:

@@ -178,11 +178,12 @@ class RunningMargins:
 
     def __init__(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
         """`margins` is (outputs, rows), and is changed in place."""
+        self._pool = pool
         self._latest = LatestTree(table.schema, table.dtype)
         own_batches = batches(table, 1, table.schema.n_features, margins, pool)
         self._jobs = [Walk(trees=self._latest.trees, batch=batch) for batch in own_batches]
 
-    def add(self, output: int, tree: Tree, pool: ThreadPool) -> None:
+    def add(self, output: int, tree: Tree) -> None:
         self._latest.replace(output, tree)
         for job in self._jobs:
-            run_walk(job, pool)
+            run_walk(job, self._pool)

@@ -1,9 +1,27 @@
 """Grows one tree from the gradients of binned rows: first its structure, then its leaves.
 
+- `grower/` knows the tree, and decides which nodes split.
+- `splits/` finds the best split of a node.
+- `rows/` knows one shard's rows. It applies splits and builds histograms.
+- `leaves/` gives the finished structure its values.
+
+The grower and the rows talk only through `messages`, so the same code serves one machine and many.
+The other modules here are what these folders share. Start with `fixed_point`, `histogram_layout`
+and `growing_tree`, which have drawings of the data.
+
 Other folders import these names from here, and know nothing else of how a tree is grown.
 """
 
-from xgb_numba.tree.grower import Grower
+from xgb_numba.tree.approx import (
+    CoarseBinChooser,
+    Recoder,
+    coarse_bins,
+    coarse_layout,
+    fine_bin_count,
+)
+from xgb_numba.tree.buffer_sizes import BufferSizes, choose_buffer_sizes
+from xgb_numba.tree.fixed_point import MAX_COUNTED_ROWS, N_TOTALS, Totals, Units, choose_units
+from xgb_numba.tree.grower.grower import Grower
 from xgb_numba.tree.leaves.corrected import Correction, correction_task
 from xgb_numba.tree.leaves.finished_tree import FinishedTree, write_leaf_values
 from xgb_numba.tree.leaves.huber import PULL_AT_MEDIAN, PULL_AT_ZERO, SHARE_AT_MEDIAN
@@ -16,13 +34,11 @@ from xgb_numba.tree.leaves.quantiles import (
 )
 from xgb_numba.tree.leaves.replaced import SUBTREE, replace_leaf_weights
 from xgb_numba.tree.leaves.residuals import LeafResiduals
-from xgb_numba.tree.messages import Step, Steps, step_runner
-from xgb_numba.tree.regroup import Recoder, Regrouper, coarse_bins, coarse_layout, fine_bin_count
 from xgb_numba.tree.remote import BuildRequest, LeafRequest, RemoteGrower, RemoteRows
-from xgb_numba.tree.rows import Rows, RowValues
-from xgb_numba.tree.rules import UNLIMITED, BufferSizes, TreeRules, choose_buffer_sizes
-from xgb_numba.tree.sampling import HESSIAN_SHARE
-from xgb_numba.tree.sums import MAX_COUNTED_ROWS, N_TOTALS, Totals, Units, choose_units
+from xgb_numba.tree.rows.rows import Rows, RowValues
+from xgb_numba.tree.rows.sampling import HESSIAN_SHARE
+from xgb_numba.tree.rules import UNLIMITED, TreeRules
+from xgb_numba.tree.steps import Step, Steps, step_runner
 
 __all__ = [
     "HESSIAN_SHARE",
@@ -38,6 +54,7 @@ __all__ = [
     "UNLIMITED",
     "BufferSizes",
     "BuildRequest",
+    "CoarseBinChooser",
     "Correction",
     "FinishedTree",
     "Grower",
@@ -45,7 +62,6 @@ __all__ = [
     "LeafResiduals",
     "Ranges",
     "Recoder",
-    "Regrouper",
     "RemoteGrower",
     "RemoteRows",
     "RowValues",

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from xgb_numba.jit.threads import ThreadPool
-from xgb_numba.tree.arrangement import CHANNEL_CELLS
-from xgb_numba.tree.grower import Grower
-from xgb_numba.tree.messages import ROUTE, SQUARES, TALLY_WORDS, Messages, Steps, step_runner
-from xgb_numba.tree.rows import Rows
-from xgb_numba.tree.rules import BufferSizes, choose_buffer_sizes
+from xgb_numba.tree.buffer_sizes import BufferSizes, choose_buffer_sizes
+from xgb_numba.tree.grower.grower import Grower
+from xgb_numba.tree.histogram_layout import CHANNEL_CELLS
+from xgb_numba.tree.messages import N_TALLIES, ROUTE, SQUARED_GRADIENTS, Messages
+from xgb_numba.tree.rows.rows import Rows
+from xgb_numba.tree.steps import Steps, step_runner
 
 _MIN_SHARED_ROWS = 8 * CHANNEL_CELLS  # for each thread, whose histogram must be cleared and added
 
@@ -56,15 +57,15 @@ class RemoteGrower:
     def grow_structure(self, build: Callable[[BuildRequest], np.ndarray]) -> LeafRequest:
         """`build` gives the sum of every shard's answer."""
         grower, messages = self.grower, self.messages
-        n_words = grower.growth.arrangement.n_cells * grower.buffer_sizes.lanes
+        histogram_words = grower.histogram_layout.n_cells * grower.buffer_sizes.n_words
         slots = messages.histograms.reshape(-1, messages.slot_words)
         self._start()
         self._n_sent_words = 0
         while messages.n_pairs:
             builds = messages.builds[: messages.n_builds]
-            built = build(BuildRequest(self._routes(), builds["node"].tolist(), n_words))
-            slots[builds["slot"], :n_words] = built[:, :n_words]
-            tallies = built[:, n_words:].ravel()
+            built = build(BuildRequest(self._routes(), builds["node"].tolist(), histogram_words))
+            slots[builds["slot"], :histogram_words] = built[:, :histogram_words]
+            tallies = built[:, histogram_words:].ravel()
             messages.tallies[: len(tallies)] = tallies
             self._search()
         self._finish()
@@ -90,13 +91,13 @@ class RemoteRows:
         threaded = choose_buffer_sizes(
             rows.bins.layout,
             rows.rules,
-            growers_sizes.lanes,
+            growers_sizes.n_words,
             growers_sizes.max_nodes,
             rows.pool.size,
         )
         self.rows = rows
         self.buffer_sizes = growers_sizes._replace(
-            max_parts=threaded.max_parts, n_spare_slots=threaded.n_spare_slots
+            max_shares=threaded.max_shares, n_spare_slots=threaded.n_spare_slots
         )
         self.messages = self.buffer_sizes.make_messages()
         rows.attach(self.buffer_sizes, self.messages)
@@ -107,26 +108,28 @@ class RemoteRows:
 
     def build(self, request: BuildRequest) -> np.ndarray:
         """A row for each node: its histogram, then its tallies."""
-        messages, n_builds, n_words = self.messages, len(request.nodes), request.histogram_words
-        first, n_spares = self.buffer_sizes.n_spare_slots, self.buffer_sizes.max_parts - 1
+        messages, n_builds = self.messages, len(request.nodes)
+        histogram_words = request.histogram_words
+        first, n_spares = self.buffer_sizes.n_spare_slots, self.buffer_sizes.max_shares - 1
         n_shared = self._count_shared(n_builds)
         request.routes.write_to(messages)
         for index, node in enumerate(request.nodes):
-            n_parts = 1 + n_spares * (index < n_shared)
-            messages.builds[index] = node, first + index, n_parts, index * n_spares
+            n_shares = self.buffer_sizes.max_shares if index < n_shared else 1
+            messages.builds[index] = node, first + index, n_shares, index * n_spares
         messages.n_builds = n_builds
-        tallies = messages.tallies.reshape(-1, TALLY_WORDS)[:n_builds]
-        tallies[:, SQUARES:] = 0
+        tallies = messages.tallies.reshape(-1, N_TALLIES)[:n_builds]
+        tallies[:, SQUARED_GRADIENTS:] = 0
         self._build()
-        slots = messages.histograms.reshape(-1, messages.slot_words)[:, :n_words]
+        slots = messages.histograms.reshape(-1, messages.slot_words)[:, :histogram_words]
         built = np.concatenate([slots[first : first + n_builds], tallies], axis=1)
         for index in range(n_shared):
-            built[index, :n_words] += slots[index * n_spares : (index + 1) * n_spares].sum(axis=0)
+            other_shares = slots[index * n_spares : (index + 1) * n_spares]
+            built[index, :histogram_words] += other_shares.sum(axis=0)
         return built
 
     def _count_shared(self, n_builds: int) -> int:
         """How many of the builds have their rows shared among threads."""
-        n_spares = self.buffer_sizes.max_parts - 1
+        n_spares = self.buffer_sizes.max_shares - 1
         if not n_spares or self.rows.bins.n_rows < n_builds * n_spares * _MIN_SHARED_ROWS:
             return 0
         return min(n_builds, self.buffer_sizes.n_spare_slots // n_spares)

@@ -22,7 +22,7 @@ from xgb_numba.jit.intrinsics import select
 from xgb_numba.jit.maths import clamp, round_to_int
 from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.tree.messages import Messages
-from xgb_numba.tree.partition import Partition, rows_of, span_of
+from xgb_numba.tree.rows.partition import Partition, combined_span, rows_of
 
 N_BUCKETS = 64
 
@@ -71,16 +71,12 @@ def _measure_range(job: Candidates, leaf: int) -> None:
 def gather_candidates(job: Candidates, leaf: int, thread: int) -> None:
     """Copies the residuals of a leaf's rows together, except those of weight 0."""
     partition, node = job.partition, job.messages.leaf_nodes[leaf]
-    n_runs = len(partition.spans) // partition.max_nodes
-    # Leaves lie in the same order in every run, so the rows before this leaf can be counted.
-    start = 0
-    for run in range(n_runs):
-        start += span_of(partition, run, node).start - span_of(partition, run, 0).start
-    row_residuals = job.row_residuals[job.output * len(partition.order) :]
+    start = combined_span(partition, node).start
+    row_residuals = job.row_residuals[job.output * partition.n_rows :]
     residuals, weights, row_weights = job.residuals, job.weights, job.row_weights
     stop = start
-    for run in range(n_runs):
-        rows = rows_of(partition, run, node)
+    for segment in range(len(partition.spans) // partition.max_nodes):
+        rows = rows_of(partition, segment, node)
         for position in range(len(rows)):
             residuals[stop] = row_residuals[rows[position]]
             if job.has_weights:

@@ -5,7 +5,7 @@ import numpy as np
 from xgb_numba.tree.leaves import quantiles
 from xgb_numba.tree.leaves.huber import PULL_COLUMNS, Pulls, sum_pulls
 from xgb_numba.tree.leaves.quantiles import N_BUCKETS, RANGE_COLUMNS, Candidates, Ranges
-from xgb_numba.tree.rows import Rows
+from xgb_numba.tree.rows.rows import Rows
 
 
 class LeafResiduals:

@@ -1,0 +1,174 @@
+"""Puts the grower's state and its steps together. A tree grows by these steps:
+
+start_tree
+repeat:  [shards: apply splits, build histograms]  ->  search  ->  choose_splits
+finish_tree  ->  [shards: apply the last splits]
+"""
+
+import math
+
+import numpy as np
+
+from xgb_numba.binning.layout import Layout
+from xgb_numba.model.nodes import NODE
+from xgb_numba.tree.buffer_sizes import BufferSizes
+from xgb_numba.tree.fixed_point import Encoding, Units
+from xgb_numba.tree.gain import Penalties
+from xgb_numba.tree.grower.allowed_features import NodeFeatures, allow_features, sample_features
+from xgb_numba.tree.grower.finish import Finishing, finish_tree
+from xgb_numba.tree.grower.growth import Growth, Limits, choose_splits, read_tallies, start_tree
+from xgb_numba.tree.grower.node_queue import NodeQueue
+from xgb_numba.tree.grower.slots import Slots
+from xgb_numba.tree.growing_tree import GROWING_NODE, SPLIT, Features, Frontier, GrowingTree
+from xgb_numba.tree.histogram_layout import lay_out_histogram
+from xgb_numba.tree.leaves.finished_tree import FinishedTree
+from xgb_numba.tree.rows.rows import Rows
+from xgb_numba.tree.rules import TreeRules
+from xgb_numba.tree.splits.cuts import Scoring
+from xgb_numba.tree.splits.searches import Searches
+from xgb_numba.tree.steps import PER_PAIR, Step
+
+# A share's histogram must be cleared and then added, which pays with this many rows to a cell.
+_ROWS_PER_SHARED_CELL = 8
+
+
+class Grower:
+    """Grows one tree after another. `start`, `search` and `finish` give the steps to run."""
+
+    def __init__(
+        self, layout: Layout, rules: TreeRules, buffer_sizes: BufferSizes, threads: int
+    ) -> None:
+        self.rules = rules
+        self.buffer_sizes = buffer_sizes
+        self.messages = buffer_sizes.make_messages()
+        self.histogram_layout = lay_out_histogram(layout)
+        self.tree = FinishedTree(
+            nodes=np.zeros(buffer_sizes.max_nodes, NODE),
+            sets=np.zeros(buffer_sizes.set_words, np.int64),
+            leaf_positions=np.zeros_like(self.messages.leaf_nodes),
+            messages=self.messages,
+            monotone=rules.monotone,
+            weight_limit=rules.weight_limit,
+        )
+        self._threads = threads
+        self._searches = Searches(layout, rules, threads)
+        self._growth = self._make_growth(layout)
+        self._units: Units | None = None
+        self._is_used = np.ones(len(layout.features), np.uint8)
+        self._sort_keys = np.empty(2 * len(layout.features), np.int64)
+
+        finishing = Finishing(
+            grown=self._growth.tree,
+            features=self._growth.features,
+            gamma=rules.gamma,
+            finished=self.tree,
+            messages=self.messages,
+        )
+        self.start = [Step(start_tree, self._growth)]
+        self.finish = [Step(finish_tree, finishing)]
+
+    def search(self, rows: Rows | None = None) -> list[Step]:
+        """The steps from built histograms to the next requests. Presorted features need `rows`."""
+        growth = self._growth
+        steps = [Step(read_tallies, growth)]
+        if self.rules.limits_features_by_node:
+            steps.append(Step(allow_features, self._node_features(), 1, PER_PAIR))
+        scoring = Scoring(
+            encoding=growth.limits.encoding,
+            penalties=growth.limits.penalties,
+            n_words=self.buffer_sizes.n_words,
+            is_unconstrained=self.rules.is_unconstrained,
+        )
+        steps += self._searches.steps(
+            growth.frontier, growth.features, self.histogram_layout, self.messages, scoring, rows
+        )
+        return [*steps, Step(choose_splits, growth)]
+
+    def start_tree(self, units: Units, seed: int) -> np.ndarray:
+        """Prepares for the next tree. Returns a flag for each feature that the tree may use."""
+        if units is not self._units:
+            self._units = units
+            self._growth.limits.encoding.update(units._asdict())
+        self._growth.tree.seed = hash((seed, 1))
+        rate, weights = self.rules.colsample_bytree, self.rules.feature_weights
+        if rate < 1:
+            self._is_used.fill(1)
+            sample_features(self._is_used, rate, hash((seed, 2)), weights, self._sort_keys)
+            self.histogram_layout.use(self._is_used)
+        return self._is_used
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the latest tree outgrew its arrays, and must be grown again in larger ones."""
+        return self._growth.tree.is_full
+
+    def _make_growth(self, layout: Layout) -> Growth:
+        rules, sizes = self.rules, self.buffer_sizes
+        tree = GrowingTree(
+            nodes=np.zeros(sizes.max_nodes, GROWING_NODE),
+            splits=np.zeros(sizes.max_nodes, SPLIT),
+            n_set_words=np.zeros(1, np.int64),
+        )
+        cells_per_feature = sizes.slot_words // sizes.n_words / len(layout.features)
+        slots = Slots(
+            free=np.zeros(sizes.n_slots, np.int64),
+            n_spare=sizes.n_spare_slots,
+            min_shared_rows=int(_ROWS_PER_SHARED_CELL * cells_per_feature * (sizes.max_shares - 1)),
+        )
+        return Growth(
+            limits=_limits(rules, layout.n_rows),
+            features=Features(
+                records=layout.features,
+                lows=layout.lows,
+                highs=layout.highs,
+                monotone=rules.monotone,
+            ),
+            tree=tree,
+            frontier=self._make_frontier(tree, len(layout.features)),
+            queue=NodeQueue(keys=np.zeros(sizes.max_nodes, np.int64), best_first=rules.best_first),
+            slots=slots,
+            messages=self.messages,
+        )
+
+    def _make_frontier(self, tree: GrowingTree, n_features: int) -> Frontier:
+        max_size, n_blocks = 2 * self.buffer_sizes.max_pairs, self._searches.n_blocks
+        n_flags = max_size * n_features if self.rules.limits_features_by_node else 0
+        return Frontier(
+            tree=tree,
+            node_ids=np.zeros(max_size, np.int64),
+            candidates=np.zeros(max_size * n_blocks, SPLIT),
+            n_blocks=n_blocks,
+            allowed=np.zeros(n_flags, np.uint8),
+            n_features=n_features,
+        )
+
+    def _node_features(self) -> NodeFeatures:
+        rules = self.rules
+        return NodeFeatures(
+            frontier=self._growth.frontier,
+            used_by_tree=self.histogram_layout.is_used,
+            feature_weights=rules.feature_weights,
+            level_rate=rules.colsample_bylevel,
+            node_rate=rules.colsample_bynode,
+            groups=np.empty(0, np.uint8) if rules.groups is None else rules.groups,
+            scratch=np.empty(self._threads * 2 * len(rules.feature_weights), np.int64),
+        )
+
+
+def _limits(rules: TreeRules, n_rows: int) -> Limits:
+    penalties = Penalties(
+        reg_lambda=rules.reg_lambda,
+        reg_alpha=rules.reg_alpha,
+        gamma=rules.gamma,
+        min_child_weight=rules.min_child_weight,
+        min_child_samples=rules.min_child_samples if rules.min_child_samples > 1 else 0,
+        max_delta_step=rules.max_delta_step or math.inf,
+    )
+    return Limits(
+        encoding=Encoding(),
+        penalties=penalties,
+        max_depth=rules.max_depth,
+        max_nodes=2 * rules.max_leaves - 1,
+        n_rows=n_rows,
+        keeps_weak_splits=rules.is_exact,
+    )
