@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,20 @@ from xgb_numba.atomic_write import write_atomically
 # history[data name][metric name] has a score for each round: under `cv`, a (mean, std) pair.
 History = dict[str, dict[str, list[Any]]]
 
-# XGBoost's ranking and classification metrics, and scikit-learn's scores for regression.
-_HIGHER_IS_BETTER = ("auc", "pre@", "map@", "ndcg", "r2_score", "d2_", "explained_variance_score")
+# XGBoost's metrics that rise as a model improves, and then scikit-learn's. A name may go on with
+# a cut-off such as "@5-", or with the number that tells two functions of one name apart.
+_HIGHER_IS_BETTER = re.compile(
+    r"""auc.* | ndcg.* | (ams | map | pre | interval-regression-accuracy) (@.* | - | _\d+)?
+    | (accuracy | balanced_accuracy | top_k_accuracy | precision | average_precision | recall
+       | label_ranking_average_precision | f1 | fbeta | jaccard | roc_auc | cohen_kappa | dcg
+       | r2 | d2_\w+ | explained_variance) (_score)? (_\d+)?
+    | matthews_corrcoef (_\d+)?""",
+    re.VERBOSE,
+)
+# These words in any other name say that it falls, unless the name also says that it is negated.
+_LOWER_IS_BETTER = re.compile(
+    r"(?!neg).*(loss|err|deviance|nloglik|mse|msle|mae|mape|mphe|quantile|expectile)", re.IGNORECASE
+)
 
 
 class TrainingCallback:
@@ -61,33 +74,74 @@ class EarlyStopping(TrainingCallback):
     ) -> None:
         if min_delta < 0:
             raise ValueError(f"min_delta must be at least 0, not {min_delta}.")
-        self.rounds, self.metric_name, self.data_name = rounds, metric_name, data_name
-        self.maximize, self.save_best, self.min_delta = maximize, save_best, min_delta
+        self.rounds = rounds
+        self.metric_name = metric_name
+        self.data_name = data_name
+        self.maximize = maximize
+        self.save_best = save_best
+        self.min_delta = min_delta
 
     def before_training(self, model: Any) -> Any:
-        self._first_round, self._best, self._idle_rounds = model.num_boosted_rounds(), math.inf, 0
+        self._first_round = model.num_boosted_rounds()
+        self._best_loss = math.inf  # A score that is maximised is negated.
+        self._idle_rounds = 0
+        self._watched_set: dict[str, list[Any]] = {}
         return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
-        _, metrics = _choose(evals_log, self.data_name, "evaluation set")
-        name, scores = _choose(metrics, self.metric_name, "metric")
-        score = scores[-1][0] if isinstance(scores[-1], tuple) else scores[-1]
-        maximize = name.startswith(_HIGHER_IS_BETTER) if self.maximize is None else self.maximize
+        _, self._watched_set = _choose(evals_log, self.data_name, "evaluation set")
+        name, scores = _choose(self._watched_set, self.metric_name, "metric")
+        score = _mean(scores[-1])
+        maximize = _is_maximised(name) if self.maximize is None else self.maximize
         loss = -score if maximize else score
         self._idle_rounds += 1
-        if math.isfinite(loss) and loss < self._best - self.min_delta:
-            self._best, self._idle_rounds = loss, 0
+        if math.isfinite(loss) and loss < self._best_loss - self.min_delta:
+            self._best_loss, self._idle_rounds = loss, 0
             model.set_attr(best_iteration=self._first_round + epoch, best_score=score)
-        elif self._idle_rounds >= self.rounds and self._best == math.inf:
+        elif self._idle_rounds >= self.rounds and self._best_loss == math.inf:
             raise ValueError(f"Early stopping cannot use {name}: it was {score}, and never finite.")
         return self._idle_rounds >= max(self.rounds, 1)
 
     def after_training(self, model: Any) -> Any:
-        if not self.save_best or self._best == math.inf:
+        if self.maximize is None and self._watched_set:
+            name, _ = _choose(self._watched_set, self.metric_name, "metric")
+            _check_minimising(name, self._watched_set)
+        if not self.save_best or self._best_loss == math.inf:
             return model
         best = model[: model.best_iteration + 1]
         best.set_attr(best_iteration=model.best_iteration, best_score=model.best_score)
         return best
+
+
+def _mean(score: Any) -> float:
+    return score[0] if isinstance(score, tuple) else score
+
+
+def _is_maximised(name: str) -> bool:
+    return _HIGHER_IS_BETTER.fullmatch(name) is not None
+
+
+def _has_known_direction(name: str) -> bool:
+    return _is_maximised(name) or _LOWER_IS_BETTER.match(name) is not None
+
+
+def _check_minimising(name: str, by_metric: dict[str, list[Any]]) -> None:
+    """Refuses to have minimised a metric of the user's that rose while the model improved."""
+    if _has_known_direction(name):
+        return
+    rises = {metric: _mean(log[-1]) - _mean(log[0]) for metric, log in by_metric.items()}
+    has_improved = all(
+        rise > 0 if _is_maximised(metric) else rise < 0
+        for metric, rise in rises.items()
+        if _has_known_direction(metric)
+    )
+    if rises[name] > 0 and has_improved:
+        raise ValueError(
+            f"Early stopping took {name} for a loss, but it rose as training went on. Say which "
+            "way is better: give maximize=True or maximize=False to train or cv, or give an "
+            "estimator callbacks=[EarlyStopping(rounds, maximize=True)] in place of "
+            "early_stopping_rounds."
+        )
 
 
 def _choose(options: dict[str, Any], name: str | None, what: str) -> tuple[str, Any]:
@@ -111,7 +165,10 @@ class EvaluationMonitor(TrainingCallback):
     ) -> None:
         if period < 1:
             raise ValueError(f"period must be at least 1, not {period}.")
-        self.rank, self.period, self.show_stdv, self.logger = rank, period, show_stdv, logger
+        self.rank = rank
+        self.period = period
+        self.show_stdv = show_stdv
+        self.logger = logger
 
     def before_training(self, model: Any) -> Any:
         self._unprinted: str | None = None
@@ -125,14 +182,17 @@ class EvaluationMonitor(TrainingCallback):
                 for metric, scores in metrics.items()
             )
             if epoch % self.period == 0:
-                self.after_training(model)
+                self._print()
         return False
 
     def after_training(self, model: Any) -> Any:
+        self._print()
+        return model
+
+    def _print(self) -> None:
         if self._unprinted is not None:
             self.logger(self._unprinted)
             self._unprinted = None
-        return model
 
     def _format(self, score: Any) -> str:
         if not isinstance(score, tuple):

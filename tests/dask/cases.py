@@ -12,15 +12,15 @@ import dask.array as da  # noqa: E402
 
 
 @contextmanager
-def local_client(n_workers, threads=1, **options):
+def local_client(n_workers, threads=1, processes=True, idle_timeout=None):
     with (
         distributed.LocalCluster(
             n_workers=n_workers,
             threads_per_worker=threads,
-            host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            **options,
+            scheduler_kwargs={"dashboard": False, "idle_timeout": idle_timeout},
+            processes=processes,
+            **({"host": "127.0.0.1"} if processes else {}),
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):

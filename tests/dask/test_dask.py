@@ -11,13 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.metrics import r2_score
 
 import xgb_numba as xgb
 from tests.dask.cases import assert_nothing_left, assert_same_trees, da, lazy, local_client, table
 from xgb_numba import XGBRegressor
 from xgb_numba import dask as dxgb
 from xgb_numba.dask import DaskXGBRegressor, relay, shards
-from xgb_numba.dask.partitions import _align
+from xgb_numba.dask.alignment import align
 from xgb_numba.dask.placement import balance
 from xgb_numba.objectives import OBJECTIVES
 
@@ -177,6 +178,75 @@ def test_continuing_with_an_objective_function_and_a_schedule(client):
     assert_same_trees(ours, XGBRegressor(**params).fit(X, y, xgb_model=first))
 
 
+def test_a_metric_function_sees_all_the_rows(client):
+    X, y = table()
+    X, y = X[np.argsort(y)], np.sort(y)
+    params = {"n_estimators": 2, "eval_metric": r2_score}
+    ours, theirs = DaskXGBRegressor(client=client, **params), XGBRegressor(**params)
+    ours.fit(lazy(X), lazy(y), eval_set=[(lazy(X, 400), lazy(y))], verbose=False)
+    theirs.fit(X, y, eval_set=[(X, y)], verbose=False)
+    scores = [model.evals_result()["validation_0"]["r2_score"] for model in (ours, theirs)]
+    assert scores[0] == scores[1]
+
+
+def test_continuing_learns_new_categories(client):
+    X, y = mixed_frame()
+    first = XGBRegressor(n_estimators=2).fit(X[:1200], y[:1200])
+    remote = frame_of([X[:1500], X[1500:2200], X[2200:]]), dd.from_pandas(y, npartitions=2)
+    ours = DaskXGBRegressor(client=client, n_estimators=2).fit(*remote, xgb_model=first)
+    assert_same_trees(ours, XGBRegressor(n_estimators=2).fit(X, y, xgb_model=first))
+    assert len(ours.get_booster().model.schema.labels[5]) == 90
+    with pytest.raises(ValueError, match="'added'"):
+        ours.fit(frame_of([X.assign(added=1)]), remote[1], xgb_model=first)
+
+
+@pytest.mark.parametrize("change", [np.flipud, lambda X: X + (np.arange(700) == 9)[:, None]])
+def test_a_partition_that_comes_back_with_other_rows_is_refused(client, change, tmp_path):
+    X, y = table(700)
+
+    def changing(block):
+        n_calls = len(list(tmp_path.iterdir()))
+        (tmp_path / str(n_calls)).touch()
+        return block if n_calls < 3 else change(block)
+
+    with pytest.raises(ValueError, match="partition 0: It has other rows"):
+        DaskXGBRegressor(client=client).fit(lazy(X).map_blocks(changing, meta=X[:0]), lazy(y))
+
+
+@pytest.mark.parametrize(
+    ("name", "cuts", "params"),
+    [
+        ("XGBClassifier", [0.5], {"eval_metric": ["auc", "aucpr", "error"]}),
+        ("XGBClassifier", [-1, 0.5], {"eval_metric": ["auc"], "class_weight": "balanced"}),
+        ("XGBRFClassifier", [-1, 0.5], {}),
+    ],
+)
+def test_classifiers_whose_partitions_lack_classes(client, name, cuts, params):
+    X, y = table(1500)
+    X, weights = pd.DataFrame(X[np.argsort(y)], columns=list("abcde")), np.linspace(1, 2, 1500)
+    labels = pd.Series(np.array(["low", "mid", "high"])[np.digitize(np.sort(y), cuts)])
+    remote = frame_of([X[:400], X[:0], X[400:]]), frame_of([labels[:99], labels[:0], labels[99:]])
+    params = {"n_estimators": 2, "max_depth": 3} | params
+    ours, theirs = (
+        getattr(dxgb, f"Dask{name}")(client=client, **params),
+        getattr(xgb, name)(**params),
+    )
+    ours.fit(*remote, lazy(weights), eval_set=[remote], verbose=False)
+    theirs.fit(X, labels, weights, eval_set=[(X, labels)], verbose=False)
+    assert_same_trees(ours, theirs)
+    for metric, scores in theirs.evals_result()["validation_0"].items():
+        np.testing.assert_allclose(ours.evals_result()["validation_0"][metric], scores, rtol=1e-12)
+    for method in "predict", "predict_proba", "decision_function":
+        result = getattr(ours, method)(remote[0]).compute(scheduler=client)
+        np.testing.assert_array_equal(result, getattr(theirs, method)(X))
+
+
+def test_a_random_forest(client):
+    X, y = table(800)
+    ours = clone(dxgb.DaskXGBRFRegressor(client=client, n_estimators=3)).fit(lazy(X), lazy(y))
+    assert_same_trees(ours, xgb.XGBRFRegressor(n_estimators=3).fit(X, y))
+
+
 def test_the_native_functions(client):
     X, y = table()
     X, w = np.nan_to_num(X, nan=-9), np.linspace(1, 2, len(y))
@@ -280,8 +350,8 @@ def test_cuts_cover_the_rows_of_each_partition(sizes, data):
     n_rows = sum(sizes)
     bounds = sorted(data.draw(st.lists(st.integers(0, n_rows), max_size=6)))
     blocks = np.split(np.arange(n_rows), bounds)
-    for member in _align(sizes, [[len(block) for block in blocks], [], []]):
-        rows = np.concatenate([blocks[c.block][c.start : c.stop] for c in member.cuts[0]])
+    for member in align(sizes, [[len(block) for block in blocks], [], []]):
+        rows = np.concatenate([blocks[c.block][c.start : c.stop] for c in member.pieces[0]])
         assert rows.tolist() == list(range(member.first_row, member.first_row + member.n_rows))
 
 

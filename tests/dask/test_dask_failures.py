@@ -1,8 +1,10 @@
 """Workers that die in mid-fit, and tables that do not fit in their memory."""
 
 import asyncio
+import contextlib
 import os
 import signal
+import time
 
 import numpy as np
 import pandas as pd
@@ -10,9 +12,12 @@ import pytest
 
 from tests.dask.cases import assert_nothing_left, assert_same_trees, da, lazy, local_client, table
 from xgb_numba import XGBRegressor
-from xgb_numba.dask import DaskXGBRegressor, DataLostError, cluster, relay, shards
+from xgb_numba.callback import LearningRateScheduler
+from xgb_numba.dask import DaskXGBRegressor, DataLostError, cluster, placement, relay, shards
 
 dd = pytest.importorskip("dask.dataframe")
+Status = pytest.importorskip("distributed.core").Status
+PeriodicCallback = pytest.importorskip("tornado.ioloop").PeriodicCallback
 
 
 @pytest.fixture
@@ -127,3 +132,66 @@ def test_a_worker_that_falls_silent_is_replaced(client, monkeypatch):
     ours = DaskXGBRegressor(client=client, n_estimators=3).fit(lazy(X), lazy(y))
     assert silent
     assert_same_trees(ours, XGBRegressor(n_estimators=3).fit(X, y))
+
+
+def test_a_fit_in_one_process_outlasts_the_schedulers_idle_timeout(monkeypatch):
+    monkeypatch.setattr(cluster, "BUSY_SECONDS", 0.1)
+    X, y = table()
+    slow = LearningRateScheduler(lambda epoch: time.sleep(0.6) or 0.3)
+    with local_client(2, processes=False, idle_timeout="1h") as client:
+        ours = DaskXGBRegressor(client=client, n_estimators=3, callbacks=[slow])
+        scheduler = client.cluster.scheduler
+        before_trip(monkeypatch, {1: lambda _: setattr(scheduler, "idle_timeout", 0.6)})
+        with ticking(client, scheduler.check_idle):
+            ours.fit(lazy(X), lazy(y))
+            assert scheduler.status.name == "running"
+    assert_same_trees(ours, XGBRegressor(n_estimators=3).fit(X, y))
+
+
+def ticking(client, function):
+    """Calls the function often, in the cluster's thread, for the length of a `with` block."""
+    ticks, stack = PeriodicCallback(function, 50), contextlib.ExitStack()
+    client.loop.add_callback(ticks.start)
+    stack.callback(client.loop.add_callback, ticks.stop)
+    return stack
+
+
+def pause(client, worker):
+    """As a worker does when its memory is nearly full."""
+
+    async def set_status():
+        worker.memory_manager.memory_pause_fraction = False  # or it would resume by itself
+        worker.status = Status.paused
+
+    client.sync(set_status)
+
+
+@pytest.mark.parametrize("moment", ["before the fit", "among its tasks", "as shards are made"])
+def test_a_paused_worker_does_not_stop_a_fit(moment, monkeypatch):
+    monkeypatch.setattr(cluster, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(cluster, "POLL_SECONDS", 0.1)
+    X, y = table()
+    with local_client(2, processes=False) as client:
+        worker = client.cluster.workers[0]
+        if moment == "before the fit":
+            pause(client, worker)
+        elif moment == "among its tasks":
+            get = client.get
+            monkeypatch.setattr(
+                client, "get", lambda *a, **k: (get(*a, **k), pause(client, worker))[0]
+            )
+        else:
+            balance = placement.balance
+            monkeypatch.setattr(
+                placement, "balance", lambda *a: pause(client, worker) or balance(*a)
+            )
+        ours = DaskXGBRegressor(client=client, n_estimators=2).fit(lazy(X, 100), lazy(y))
+    assert_same_trees(ours, XGBRegressor(n_estimators=2).fit(X, y))
+
+
+def test_a_cluster_whose_workers_all_stay_paused_does_not_hang(monkeypatch):
+    monkeypatch.setattr(cluster, "NO_WORKER_SECONDS", 0)
+    with local_client(1, processes=False) as client:
+        pause(client, client.cluster.workers[0])
+        with pytest.raises(DataLostError, match="only paused workers"):
+            DaskXGBRegressor(client=client).fit(*map(lazy, table()))

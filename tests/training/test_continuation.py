@@ -57,7 +57,9 @@ def test_a_model_of_xgboosts_continues():
 
 
 def test_columns_categories_and_missing_keep_their_meaning():
-    frame = pd.DataFrame({"a": np.where(X[:, 3] > 9, -999, X[:, 0]), "b": X[:, 1].astype(str)})
+    frame = pd.DataFrame(
+        {"a": np.where(X[:, 3] > 9, -999, X[:, 0]), "b": [f"kind {value}" for value in X[:, 1]]}
+    )
     first, whole = (XGBRegressor(n_estimators=n, missing=-999).fit(frame, y) for n in (2, 4))
     recoded = frame.assign(b=pd.Categorical(frame.b, frame.b.unique()))[["b", "a"]]
     second = XGBRegressor(n_estimators=2).fit(recoded, y, xgb_model=first)

@@ -148,7 +148,7 @@ def test_feature_weights_of_a_dmatrix():
 
 
 def test_an_estimators_parameter_warns():
-    with pytest.warns(UserWarning, match="Only XGBRegressor takes n_estimators"):
+    with pytest.warns(UserWarning, match="Only the estimators take n_estimators"):
         assert train({"n_estimators": 50}, DMatrix(X, y), 2).num_boosted_rounds() == 2
 
 

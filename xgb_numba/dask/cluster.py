@@ -1,5 +1,7 @@
 """The client, and tasks on it that neither hang nor outlive the fit."""
 
+import inspect
+import threading
 import time
 import uuid
 from collections.abc import Collection, Iterator, Sequence
@@ -13,10 +15,13 @@ from xgb_numba.dask.errors import DataLostError
 
 POLL_SECONDS = 0.5  # between looks at which workers are alive, while waiting for them
 NO_WORKER_SECONDS = 60.0
+PAUSE_SECONDS = 5.0  # for a paused worker to spill and resume, before others take its tasks
+BUSY_SECONDS = 0.5  # between the tasks that show the scheduler that a fit goes on
+MAX_ATTEMPTS = 4  # at one step, so that rows which kill every worker do not do so for ever
 
 
-class WorkerLeftError(Exception):
-    """A worker has gone, and with it a task that could run nowhere else."""
+class WorkerUnavailableError(Exception):
+    """A task cannot run, because its worker has gone or stays paused."""
 
 
 def find_client(client: Any) -> Any:
@@ -40,19 +45,50 @@ def new_name(job: str) -> str:
     return f"xgb_numba_{job}-{uuid.uuid4().hex}"
 
 
-def live_workers(client: Any) -> dict[str, int]:
-    """The number of threads at each address. If there are none, waits for one to join."""
+def _workers(client: Any) -> dict[str, dict[str, Any]]:
+    """What the scheduler knows of each worker. By default, newer versions list only five."""
+    takes_count = "n_workers" in inspect.signature(client.scheduler_info).parameters
+    options = {"n_workers": -1} if takes_count else {}
+    return client.sync(client.scheduler.identity, **options)["workers"]
+
+
+def running_workers(client: Any) -> dict[str, int]:
+    """The number of threads of each worker that takes tasks. If there is none, waits for one.
+
+    A worker takes no tasks while it is paused, as it is when its memory is nearly full.
+    """
     deadline = time.monotonic() + NO_WORKER_SECONDS
-    while not (workers := client.nthreads()):
+    while True:
+        workers = _workers(client)
+        running = [address for address, facts in workers.items() if facts["status"] == "running"]
+        if running:
+            return {address: workers[address]["nthreads"] for address in running}
         if time.monotonic() > deadline:
-            raise DataLostError(f"The cluster has had no workers for {NO_WORKER_SECONDS:g} s.")
+            cause = "only paused workers, which are short of memory," if workers else "no workers"
+            raise DataLostError(f"The cluster has had {cause} for {NO_WORKER_SECONDS:g} s.")
         time.sleep(POLL_SECONDS)
-    return workers
 
 
 def finish(client: Any, futures: Sequence[Any], needed: Collection[str] = ()) -> None:
     """Waits for the futures, which cannot finish without the `needed` workers."""
-    # `distributed.wait` would use the default client, which need not be this one.
+    stuck_since: dict[str, float] = {}
+    while not _wait_briefly(futures):
+        now, running = time.monotonic(), running_workers(client)
+        if not _workers(client).keys() >= set(needed):
+            raise WorkerUnavailableError
+        # Dask does not move a task away from a worker that pauses before it has started it.
+        stuck = [
+            worker
+            for worker, tasks in client.processing().items()
+            if worker not in running and (tasks or worker in needed)
+        ]
+        stuck_since = {worker: stuck_since.get(worker, now) for worker in stuck}
+        if now - min(stuck_since.values(), default=now) > PAUSE_SECONDS:
+            raise WorkerUnavailableError
+
+
+def _wait_briefly(futures: Sequence[Any]) -> bool:
+    """Whether all have finished. `distributed.wait` would use the default client, not theirs."""
     while waiting := [future for future in futures if future.status != "finished"]:
         for future in waiting:
             if future.status in ("error", "cancelled"):
@@ -62,20 +98,67 @@ def finish(client: Any, futures: Sequence[Any], needed: Collection[str] = ()) ->
                 if not future.done():
                     future.exception(POLL_SECONDS)
         except TimeoutError:
-            if not live_workers(client).keys() >= set(needed):
-                raise WorkerLeftError from None
+            return False
+    return True
 
 
 @contextmanager
 def computed(client: Any, graph: dict[Any, Any], keys: list[Any]) -> Iterator[list[Any]]:
     """The finished futures of those keys. Their results leave the workers with the block."""
-    futures = []
+    futures: dict[Any, Any] = {}
     try:
-        futures = client.get(graph, keys, sync=False)
-        finish(client, futures)
-        yield futures
+        _compute(client, graph, keys, futures)
+        yield [futures[key] for key in keys]
     except (CancelledError, distributed.KilledWorker) as error:
         raise DataLostError(f"Dask cannot compute some partitions: {error}") from error
     finally:
-        for future in futures:
-            future.release()  # now, since a traceback may hold on to it for long
+        # They are released now, since a traceback may hold on to them for long.
+        for future in futures.values():
+            future.release()
+
+
+def _compute(client: Any, graph: dict[Any, Any], keys: list[Any], futures: dict[Any, Any]) -> None:
+    """Fills `futures`. Tasks that are stuck on a paused worker are cancelled and sent again."""
+    n_fruitless = 0
+    while n_fruitless < MAX_ATTEMPTS:
+        futures.update(zip(keys, client.get(graph, keys, sync=False), strict=True))
+        try:
+            return finish(client, list(futures.values()))
+        except WorkerUnavailableError:
+            unfinished = [key for key, future in futures.items() if future.status != "finished"]
+            n_fruitless = n_fruitless + 1 if len(unfinished) >= len(keys) else 0
+            keys = unfinished
+            client.cancel([futures.pop(key) for key in keys])
+    raise DataLostError(
+        "Some partitions cannot be computed, because their tasks wait on a worker that has paused. "
+        "It may be short of memory."
+    )
+
+
+def gathered(client: Any, graph: dict[Any, Any], tasks: Sequence[Any]) -> list[Any]:
+    """The results of tasks that depend on the graph. They come to the driver, so must be small."""
+    name = new_name("look")
+    keyed = {(name, index): task for index, task in enumerate(tasks)}
+    with computed(client, graph | keyed, list(keyed)) as futures:
+        return client.gather(futures)
+
+
+@contextmanager
+def kept_busy(client: Any) -> Iterator[None]:
+    """Keeps a scheduler that has an idle timeout from closing.
+
+    It counts only tasks as work, and boosting runs none. So a thread sends it empty ones.
+    """
+    has_ended = threading.Event()
+
+    def send_empty_tasks() -> None:
+        while not has_ended.wait(BUSY_SECONDS) and client.status == "running":
+            client.submit(int, key=new_name("busy")).release()
+
+    thread = threading.Thread(target=send_empty_tasks, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()

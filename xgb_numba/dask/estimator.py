@@ -10,10 +10,10 @@ from xgb_numba.booster.booster import Booster, Rounds
 from xgb_numba.callback import History
 from xgb_numba.dask.blocks import is_lazy
 from xgb_numba.dask.lazy import lazily
-from xgb_numba.sklearn import XGBModel, XGBRegressor
+from xgb_numba.sklearn import XGBClassifier, XGBModel, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from xgb_numba.sklearn.constructor import with_whole_signature
 from xgb_numba.training.fit_config import FitConfig
-from xgb_numba.training.inputs import Inputs
+from xgb_numba.training.inputs import FoundClasses, Inputs
 
 
 class _DaskModel(XGBModel):
@@ -23,7 +23,7 @@ class _DaskModel(XGBModel):
     """
 
     client: Any = None
-    _local_class: ClassVar[type[XGBModel]]  # the estimator that predicts each partition
+    _local_class: ClassVar[type[XGBModel]] = XGBRegressor  # It predicts each partition.
 
     def __init__(self, *, client: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -97,8 +97,41 @@ class _DaskModel(XGBModel):
         return model
 
 
+class _DaskClassifier(_DaskModel):
+    _local_class = XGBClassifier
+
+    def _find_classes(self, y: Any) -> FoundClasses:
+        # These import Dask.
+        from xgb_numba.dask.cluster import find_client
+        from xgb_numba.dask.partitions import find_classes_on_cluster
+
+        return find_classes_on_cluster(find_client(self.client), y)
+
+    def predict_proba(self, X: Any, *, base_margin: Any = None, **options: Any) -> Any:
+        """As `XGBClassifier.predict_proba`, but a lazy array for a Dask collection."""
+        return self._by_partition(partial(self._local().predict_proba, **options), X, base_margin)
+
+    def decision_function(self, X: Any, *, base_margin: Any = None, **options: Any) -> Any:
+        """As `XGBClassifier.decision_function`, but lazy for a Dask collection."""
+        function = partial(self._local().decision_function, **options)
+        return self._by_partition(function, X, base_margin, frame_axes=1)
+
+
 @with_whole_signature
 class DaskXGBRegressor(_DaskModel, XGBRegressor):
     """`XGBRegressor`, fitted on Dask arrays or data frames by the workers that hold them."""
 
-    _local_class = XGBRegressor
+
+@with_whole_signature
+class DaskXGBRFRegressor(_DaskModel, XGBRFRegressor):
+    """`XGBRFRegressor`, fitted on Dask arrays or data frames by the workers that hold them."""
+
+
+@with_whole_signature
+class DaskXGBClassifier(_DaskClassifier, XGBClassifier):
+    """`XGBClassifier`, fitted on Dask arrays or data frames by the workers that hold them."""
+
+
+@with_whole_signature
+class DaskXGBRFClassifier(_DaskClassifier, XGBRFClassifier):
+    """`XGBRFClassifier`, fitted on Dask arrays or data frames by the workers that hold them."""

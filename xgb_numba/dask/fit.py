@@ -5,6 +5,7 @@ from typing import Any
 
 from xgb_numba.booster.booster import Booster
 from xgb_numba.callback import History
+from xgb_numba.dask.cluster import find_client, kept_busy
 from xgb_numba.dask.errors import DataLostError
 from xgb_numba.dask.source import ClusterSource
 from xgb_numba.training.fit import Fit
@@ -22,7 +23,11 @@ def fit_on_cluster(
     feature_names: Any = None,
 ) -> tuple[Booster, History]:
     """`names` are those of the evaluation sets."""
-    with ClusterSource(client, training, evaluations, config, feature_names) as source:
+    client = find_client(client)
+    with (
+        kept_busy(client),
+        ClusterSource(client, training, evaluations, config, feature_names) as source,
+    ):
         fit = Fit(source, config, names, source.pool)
         try:
             return fit.run(config.settings["n_estimators"], callbacks)

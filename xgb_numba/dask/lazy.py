@@ -78,5 +78,5 @@ def _indexed(values: np.ndarray, frame: Any) -> Any:
     import pandas
 
     if values.ndim == 1:
-        return pandas.Series(values, frame.index, name="prediction")
-    return pandas.DataFrame(values, frame.index)
+        return pandas.Series(values, frame.index, values.dtype, name="prediction")
+    return pandas.DataFrame(values, frame.index, dtype=values.dtype)

@@ -11,6 +11,7 @@ from xgb_numba.dask.lazy import lazily
 from xgb_numba.dask.matrices import DaskDMatrix
 from xgb_numba.dmatrix import DMatrix
 from xgb_numba.parameters import checked
+from xgb_numba.tables.values import is_marker
 from xgb_numba.training.fit_config import model_to_continue
 from xgb_numba.training.loop import all_callbacks
 from xgb_numba.training.native import native_config, split_evals
@@ -55,8 +56,8 @@ def _check_matrices(dtrain: DaskDMatrix, watched: list[DaskDMatrix]) -> None:
     for data in (dtrain, *watched):
         if not isinstance(data, DaskDMatrix):
             raise TypeError(f"Training on Dask takes a DaskDMatrix, not {type(data).__name__}.")
-        if not np.array_equal(data.missing, dtrain.missing, equal_nan=True):
-            raise ValueError("Each evaluation set must have the same `missing` as dtrain.")
+        if is_marker(data.missing) and data.missing != dtrain.missing:
+            raise ValueError("An evaluation set must have the same `missing` as dtrain, or none.")
         given = data.feature_names
         if given is not None and list(given) != list(dtrain.feature_names or given):
             raise ValueError("Each evaluation set must have the same feature_names as dtrain.")

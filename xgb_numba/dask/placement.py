@@ -11,8 +11,9 @@ from xgb_numba.boosting.evaluation import check_evaluation
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.shard import BinnedPart
 from xgb_numba.boosting.source import Part
-from xgb_numba.dask.cluster import computed, finish, live_workers, new_name
-from xgb_numba.dask.partitions import Partition, Partitions
+from xgb_numba.dask.alignment import Partition
+from xgb_numba.dask.cluster import computed, finish, new_name, running_workers
+from xgb_numba.dask.partitions import Partitions
 from xgb_numba.dask.relay import Contact, Host
 from xgb_numba.jit.threads import ThreadPool
 
@@ -73,7 +74,7 @@ class Placer:
                 else []
                 for index, members in enumerate(share)
             ]
-            threads, pickled = live_workers(self.client), cloudpickle.dumps(plan)
+            threads, pickled = running_workers(self.client), cloudpickle.dumps(plan)
             try:
                 for worker, chosen in self._assign(share, parts, threads, beside).items():
                     own = self.n_jobs if self.n_jobs and self.n_jobs > 0 else threads[worker]

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import distributed
 import numpy as np
-from distributed.protocol import to_serialize
+from distributed.protocol import Serialize, to_serialize
 
 from xgb_numba.boosting.many_shards import Call, RemoteShard
 from xgb_numba.dask.cluster import POLL_SECONDS
@@ -119,7 +119,8 @@ async def _spread(send: Send, contacts: Sequence[Any], number: int, calls: bytes
             packed = await send(worker, {"contacts": group, "number": number, "calls": calls})
         except OSError:
             return Reply(lost=[key])
-        return pickle.loads(packed)
+        # Within one process, Dask hands a message over as it is.
+        return pickle.loads(packed.data if isinstance(packed, Serialize) else packed)
 
     count, plain = min(len(contacts), FAN_OUT), [tuple(contact) for contact in contacts]
     return await asyncio.gather(*(call_group(plain[first::count]) for first in range(count)))

@@ -12,14 +12,13 @@ from typing import Any
 from xgb_numba.boosting.many_shards import Call, ManyShards, RemoteShard
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.shard import Shard
-from xgb_numba.dask.cluster import WorkerLeftError
+from xgb_numba.dask.cluster import MAX_ATTEMPTS, WorkerUnavailableError
 from xgb_numba.dask.errors import DataLostError
 from xgb_numba.dask.placement import Placed, Placer, Share, release
 from xgb_numba.dask.relay import Reply, exchange
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.nodes import Forest
 
-MAX_ATTEMPTS = 4  # at one step, so that rows which kill every worker do not do so for ever
 RESTART_SECONDS = 5.0  # to wait for a worker's replacement, before the others take its rows
 
 
@@ -93,7 +92,7 @@ class ClusterShards(ManyShards):
         for _ in range(MAX_ATTEMPTS):
             try:
                 new = self.placer.place(plan, share, self.placed)
-            except WorkerLeftError:
+            except WorkerUnavailableError:
                 continue
             self.placed += new
             if not (self._done and self._exchange(new, 0, self._done).lost):
@@ -101,6 +100,6 @@ class ClusterShards(ManyShards):
             del self.placed[-len(new) :]
             release(new)
         raise DataLostError(
-            f"Workers died {MAX_ATTEMPTS} times while taking their rows. They may be short of "
-            "memory."
+            f"Workers died or paused {MAX_ATTEMPTS} times while taking their rows. They may be "
+            "short of memory."
         )

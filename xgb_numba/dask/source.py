@@ -6,7 +6,6 @@ from typing import Any, Self, TypeVar
 
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.source import Part
-from xgb_numba.dask.cluster import find_client
 from xgb_numba.dask.partitions import Partitions
 from xgb_numba.dask.placement import Placer
 from xgb_numba.dask.shards import ClusterShards
@@ -33,17 +32,17 @@ class ClusterSource:
         feature_names: Any = None,
     ) -> None:
         _refuse_local_settings(config)
-        client = find_client(client)
         self.rows = rows = Partitions(client, training, config)
         self.schema = rows.schema if feature_names is None else renamed(rows.schema, feature_names)
         self.n_rows, self.is_sparse, self.fill = rows.n_rows, rows.is_sparse, rows.fill
         self.cache: dict[Any, Any] = {}
-        self.pool = ThreadPool(
-            1
-        )  # the driver's, for the search; it may share its cores with workers
+        # The driver searches for splits on one thread, since it may share its cores with workers.
+        self.pool = ThreadPool(1)
+        # An evaluation set has no class weights, so it cannot then share the training rows.
+        can_share = config.settings["class_weight"] is None
         watched = [
             None
-            if all(map(operator.is_, inputs, training))
+            if can_share and all(map(operator.is_, inputs, training))
             else Partitions(client, inputs, config, rows.schema)
             for inputs in evaluations
         ]

@@ -14,6 +14,7 @@ from xgb_numba.booster.inference import squeezed
 from xgb_numba.boosting.local import LocalSource, pool_for
 from xgb_numba.callback import EarlyStopping, History
 from xgb_numba.explain import explanation
+from xgb_numba.export.to_xgboost import xgboost_estimator
 from xgb_numba.model.importance import feature_importances
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import objective_of
@@ -29,13 +30,16 @@ from xgb_numba.parameters import (
 from xgb_numba.sklearn.constructor import EstimatorParameters
 from xgb_numba.tables.values import is_marker
 from xgb_numba.training.fit import Fit
-from xgb_numba.training.fit_config import FitConfig, model_to_continue
+from xgb_numba.training.fit_config import FitConfig, missing_marker, model_to_continue
 from xgb_numba.training.inputs import Inputs, evaluation_inputs, read_parts
 from xgb_numba.training.loop import all_callbacks
+from xgb_numba.training.unchanged import guard_inputs, has_users_callback
 
 
 class XGBModel(EstimatorParameters):
     """The base class of the estimators."""
+
+    _xgboost_class = "XGBRegressor"  # the name of the class that `to_xgboost` gives
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -79,7 +83,9 @@ class XGBModel(EstimatorParameters):
         params = canonical(self._training_params())
         if feature_weights is not None:
             params["feature_weights"] = feature_weights
-        config = self._fit_config(params, training, model_to_continue(xgb_model))
+        if (earlier := model_to_continue(xgb_model)) is not None:
+            self._check_kind(earlier)
+        config = self._fit_config(params, training, earlier)
         names = _evaluation_names(len(evaluations), config)
         # A hold-out alone prints nothing by default, as it is mostly used inside a search.
         if not names or (verbose is True and not evaluations):
@@ -98,9 +104,7 @@ class XGBModel(EstimatorParameters):
     ) -> FitConfig:
         settings = resolve(params)
         warn_of_unused(settings)
-        missing, objective = settings["missing"], settings["objective"]
-        if earlier is not None and not is_marker(missing):
-            missing = earlier.missing
+        missing, objective = missing_marker(settings["missing"], earlier), settings["objective"]
         own_gradients = partial(call_objective, objective) if callable(objective) else None
         kept = {name: value for name, value in params.items() if name != "callbacks"}
         return FitConfig(kept, settings, missing, earlier, own_gradients)
@@ -115,6 +119,8 @@ class XGBModel(EstimatorParameters):
     ) -> tuple[Booster, History]:
         """Runs the fit on this machine. The Dask estimators run it on a cluster instead."""
         part, watched = read_parts(training, evaluations, config)
+        if has_users_callback(callbacks):
+            callbacks = [*callbacks, guard_inputs([training, *evaluations])]
         with pool_for(part.table, config.settings) as pool:
             fit = Fit(LocalSource(part, watched, pool), config, names, pool)
             return fit.run(config.settings["n_estimators"], callbacks)
@@ -178,8 +184,14 @@ class XGBModel(EstimatorParameters):
 
     @_Booster.setter
     def _Booster(self, booster: Any) -> None:
-        self._booster = booster if isinstance(booster, Booster) else Booster(model_file=booster)
-        self._history = {}
+        booster = booster if isinstance(booster, Booster) else Booster(model_file=booster)
+        self._check_kind(booster.model)
+        self._booster, self._history = booster, {}
+
+    def _check_kind(self, model: Model) -> None:
+        """Refuses a model that is for another kind of estimator."""
+        if model.classes is not None:
+            raise TypeError("The model is a classifier, so use XGBClassifier for it.")
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Writes the model as JSON if the name ends in ``.json``, and otherwise as UBJSON."""
@@ -187,25 +199,38 @@ class XGBModel(EstimatorParameters):
 
     def load_model(self, fname: Any) -> None:
         """Loads the trees from a path or a file's bytes, and sets the parameters that it holds."""
-        booster = Booster(model_file=fname)
-        params = self._params_of(booster.model)
+        self._Booster = Booster(model_file=fname)
+        params = self._params_of(self._booster.model)
         # An old spelling among the keywords would compete with the value from the file.
         for alias in self._further_params.keys() & ALIASES.keys():
             if ALIASES[alias] in params:
                 params[alias] = None
         self.set_params(**params)
-        self._Booster = booster
 
     def _params_of(self, model: Model) -> dict[str, Any]:
         """The parameters that loading this model sets."""
         params = {name: value for name, value in model.params.items() if name != "n_jobs"}
         if is_marker(model.missing):
             params["missing"] = model.missing
+        # A file cannot hold a function, and names a built-in objective or metric in its place.
+        if callable(self.objective):
+            del params["objective"]
+        if any(map(callable, checked("eval_metric", self.eval_metric))):
+            params.pop("eval_metric", None)
         return params
 
-    def to_shap(self, *, background: bool = False) -> dict[str, Any]:
-        """The model in the form that `shap.TreeExplainer` takes."""
-        return self.get_booster().to_shap(background=background)
+    def to_shap(self, *, background: bool = False, tree_limit: int | None = None) -> dict[str, Any]:
+        """The model in the form that `shap.TreeExplainer` takes. See `Booster.to_shap`."""
+        return self.get_booster().to_shap(background=background, tree_limit=tree_limit)
+
+    def to_onnx(self, dtype: Any = np.float64) -> Any:
+        """The model as an ONNX graph, which runs without this package. See `Booster.to_onnx`."""
+        return self.get_booster().to_onnx(dtype)
+
+    def to_xgboost(self) -> Any:
+        """The fitted estimator of XGBoost's own class, for a tool that takes no other."""
+        model = self.get_booster().inference().model
+        return xgboost_estimator(model, self._xgboost_class, self.get_params())
 
     # What the fit found
 

@@ -15,6 +15,7 @@ class EstimatorParameters(BaseEstimator):
     objective: str | Callable[..., Any] | None
     n_estimators: int | None
     missing: float | None
+    eval_metric: Any
     importance_type: str | None
     n_jobs: int | None
 

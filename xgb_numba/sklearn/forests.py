@@ -4,6 +4,7 @@ from typing import Any
 
 from xgb_numba.model.model import Model
 from xgb_numba.sklearn.base import XGBModel
+from xgb_numba.sklearn.classifier import XGBClassifier
 from xgb_numba.sklearn.constructor import with_whole_signature
 from xgb_numba.sklearn.regressor import XGBRegressor
 from xgb_numba.training.fit_config import FitConfig
@@ -58,3 +59,12 @@ class _RandomForest(XGBModel):
 @with_whole_signature
 class XGBRFRegressor(_RandomForest, XGBRegressor):
     """A random forest for numbers: one round of `n_estimators` parallel trees."""
+
+    _xgboost_class = "XGBRFRegressor"
+
+
+@with_whole_signature
+class XGBRFClassifier(_RandomForest, XGBClassifier):
+    """A random forest for classes: one round of `n_estimators` parallel trees."""
+
+    _xgboost_class = "XGBRFClassifier"

@@ -17,6 +17,7 @@ from xgb_numba.training.fit import Fit
 from xgb_numba.training.folds import make_folds
 from xgb_numba.training.loop import Scores, all_callbacks, run_rounds
 from xgb_numba.training.native import native_config, native_params, start_fit
+from xgb_numba.training.unchanged import guard_matrices, has_users_callback
 
 
 @dataclasses.dataclass
@@ -87,6 +88,9 @@ def cv(
             fit = start_fit(config, train_set, [train_set, test_set], ["train", "test"], pool)
             fits.append(fit)
             boosters.cvfolds.append(CVFold(train_set, test_set, fit.booster))
+        if obj is not None or has_users_callback(callbacks):
+            sets = [data for each in boosters.cvfolds for data in (each.dtrain, each.dtest)]
+            callbacks.append(guard_matrices([dtrain, *sets]))
         advance, shows_progress = partial(_advance_all, fits), settings["verbosity"] > 0
         _, history = run_rounds(boosters, advance, n_rounds, callbacks, shows_progress)
     for fit in fits:

@@ -1,5 +1,6 @@
 """A booster in training."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,9 @@ from xgb_numba.boosting.shards import ShardSource
 from xgb_numba.boosting.trainer import Trainer
 from xgb_numba.callback import History
 from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.model.new_categories import with_schema
 from xgb_numba.parameters import checked
+from xgb_numba.tables.text_checks import check_text
 from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.loop import Scores, run_rounds
 
@@ -21,10 +24,16 @@ class Fit:
     ) -> None:
         """`names` are those of the source's evaluation sets."""
         self.names = names
+        check_text(source.schema)
+        earlier = config.earlier and with_schema(config.earlier, source.schema)
+        # Much code names a metric that does not suit its objective, and never evaluates it.
+        metrics = config.metrics() if names else []
         self.trainer = Trainer(
-            source, config.settings, pool, config.metrics(), config.own_gradients, config.earlier
+            source, config.settings, pool, metrics, config.own_gradients, earlier
         )
         model = self.trainer.starting_model(config.params, config.missing)
+        if config.classes is not None:
+            model = dataclasses.replace(model, classes=config.classes)
         self.booster = Booster(model_file=model)
         self.booster.is_training = True
         self._last_params: Mapping[str, Any] | None = None

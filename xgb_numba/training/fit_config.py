@@ -10,6 +10,9 @@ from xgb_numba.booster.booster import Booster
 from xgb_numba.boosting.plan import OwnGradients
 from xgb_numba.model.model import Model, without_best
 from xgb_numba.objectives.metrics import Metric, chosen_metrics
+from xgb_numba.tables.classes import encode_classes
+from xgb_numba.tables.targets import read_labels
+from xgb_numba.tables.values import is_marker
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,12 +23,28 @@ class FitConfig:
     earlier: Model | None = None  # the model to continue
     own_gradients: OwnGradients | None = None
     custom_metric: Any = None  # the native interface's
+    classes: np.ndarray | None = None  # a classifier's, whose positions stand for them in training
+
+    @property
+    def absent_is_missing(self) -> bool:
+        """A model that XGBoost has trained keeps its rule for sparse input."""
+        return self.earlier is not None and self.earlier.absent_is_missing
+
+    def read_labels(self, y: Any, n_rows: int) -> np.ndarray:
+        if self.classes is None:
+            return read_labels(y, n_rows)
+        return encode_classes(y, self.classes, n_rows)
 
     def metrics(self) -> list[Metric]:
         return chosen_metrics(self.settings, self.custom_metric, self.own_gradients is not None)
 
     def with_settings(self, **changes: Any) -> "FitConfig":
         return dataclasses.replace(self, settings={**self.settings, **changes})
+
+
+def missing_marker(given: float, earlier: Model | None) -> float:
+    """A model that is continued keeps its own marker, unless another is given."""
+    return given if earlier is None or is_marker(given) else earlier.missing
 
 
 def model_to_continue(xgb_model: Any) -> Model | None:

@@ -17,7 +17,7 @@ def make_folds(
     if folds is None and stratified:
         from sklearn.model_selection import StratifiedKFold  # It is slow to import.
 
-        folds = StratifiedKFold(nfold, shuffle=True, random_state=seed)
+        folds = StratifiedKFold(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
     if folds is None:
         return _equal_folds(data.num_row(), nfold, seed, shuffle)
     if hasattr(folds, "split"):

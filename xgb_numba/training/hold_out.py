@@ -15,12 +15,29 @@ def hold_out(part: Part, config: FitConfig) -> tuple[Part, Part]:
     # The labels are checked now, while the rows still have the numbers that the user knows.
     objective_of(settings["objective"]).check_labels(part.targets.labels, settings)
     rng = np.random.default_rng(settings["random_state"] % 2**64)
-    is_held = _draw(n_rows, settings["validation_fraction"], rng)
+    fraction, labels = settings["validation_fraction"], part.targets.labels
+    if config.classes is not None and labels.shape[1] == 1:
+        is_held = _draw_from_each_class(labels[:, 0], fraction, rng)
+    else:
+        is_held = _draw(n_rows, fraction, rng)
     return part.take(np.flatnonzero(~is_held)), part.take(np.flatnonzero(is_held))
 
 
+def _draw_from_each_class(
+    codes: np.ndarray, fraction: float, rng: np.random.Generator
+) -> np.ndarray:
+    """The only row of a class stays in training."""
+    is_drawn = np.zeros(len(codes), bool)
+    for code in np.unique(codes):
+        rows = np.flatnonzero(codes == code)
+        is_drawn[rows] = _draw(len(rows), fraction, rng)
+    if not is_drawn.any():
+        raise ValueError("validation_fraction needs a class that has at least 2 rows.")
+    return is_drawn
+
+
 def _draw(count: int, fraction: float, rng: np.random.Generator) -> np.ndarray:
-    """A mask of that share of the items. At least one is drawn, and at least one is not."""
+    """A mask of that share of the items. Of two or more, some are drawn and some are not."""
     n_drawn = min(max(round(fraction * count), 1), count - 1)
     is_drawn = np.zeros(count, bool)
     is_drawn[rng.permutation(count)[:n_drawn]] = True

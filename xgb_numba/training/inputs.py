@@ -3,10 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xgb_numba.boosting.source import Part, read_targets
-from xgb_numba.tables.read import read_like, read_training
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.tables.classes import read_classes
+from xgb_numba.tables.read import read_extending, read_like, read_training
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
+from xgb_numba.tables.targets import require_y
+from xgb_numba.training.class_weights import class_factors, weigh_classes
 from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.hold_out import hold_out
 
@@ -36,34 +42,65 @@ def one_for_each_set(given: Any, n_sets: int, name: str) -> list[Any]:
     return entries
 
 
-def read_table(
-    X: Any, config: FitConfig, schema: Schema | None = None, allow_empty: bool = False
-) -> Table:
-    """Under the given schema, or that of the model to continue, or else its own."""
-    earlier, settings = config.earlier, config.settings
-    if earlier is not None:
-        table = read_like(
-            X, earlier.schema, missing=config.missing, absent_is_missing=earlier.absent_is_missing
+class FoundClasses(NamedTuple):
+    classes: np.ndarray
+    n_columns: int  # of y; more than one means several labels in a row
+
+
+def find_classes(y: Any) -> FoundClasses:
+    require_y(y)
+    classes, codes = read_classes(y, _length(y))
+    return FoundClasses(classes, codes.shape[1])
+
+
+def _length(y: Any) -> int:
+    if isinstance(y, list | tuple):
+        return len(y)
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    return shape[0] if shape else 0  # A lone value is then refused for its shape.
+
+
+def read_training_table(X: Any, config: FitConfig, allow_empty: bool = False) -> Table:
+    """Under a schema of its own, or that of the model to continue with any new categories."""
+    if config.earlier is not None:
+        X = read_extending(
+            X,
+            config.earlier.schema,
+            missing=config.missing,
+            absent_is_missing=config.absent_is_missing,
         )
-    elif schema is not None:
-        table = read_like(X, schema, missing=config.missing)
-    else:
-        table = X
-    options = {name: settings[name] for name in ("feature_types", "enable_categorical")}
-    return read_training(table, missing=config.missing, allow_empty=allow_empty, **options)
+    return read_training(
+        X,
+        missing=config.missing,
+        feature_types=config.settings["feature_types"],
+        enable_categorical=config.settings["enable_categorical"],
+        allow_empty=allow_empty,
+    )
+
+
+def read_evaluation_table(
+    X: Any, config: FitConfig, schema: Schema, allow_empty: bool = False
+) -> Table:
+    """Under the training rows' schema."""
+    table = read_like(X, schema, missing=config.missing, absent_is_missing=config.absent_is_missing)
+    return read_training(table, allow_empty=allow_empty)  # It only checks the size of a `Table`.
 
 
 def read_parts(
     training: Inputs, evaluations: Sequence[Inputs], config: FitConfig
 ) -> tuple[Part, list[Part]]:
     """The rows to fit, and the evaluation sets. Rows held out are the last of those."""
-    table = read_table(training.X, config)
-    part = _read_part(table, training, config)
+    table = read_training_table(training.X, config)
+    unweighed = _read_part(table, training, config)
+    factors = class_factors(config, lambda function, _: function(unweighed, ThreadPool(1)))
+    part = weigh_classes(unweighed, factors)
     watched = []
     for index, inputs in enumerate(evaluations):
         try:
-            is_same = inputs.X is training.X
-            own_table = table if is_same else read_table(inputs.X, config, table.schema)
+            if inputs.X is training.X:
+                own_table = table
+            else:
+                own_table = read_evaluation_table(inputs.X, config, table.schema)
             watched.append(_read_part(own_table, inputs, config))
         except ValueError as error:
             raise ValueError(f"In eval_set[{index}]: {error}") from None
@@ -74,5 +111,5 @@ def read_parts(
 
 
 def _read_part(table: Table, inputs: Inputs, config: FitConfig) -> Part:
-    given = inputs.y, inputs.weights, inputs.base_margin
+    given = config.read_labels(inputs.y, table.n_rows), inputs.weights, inputs.base_margin
     return Part(table, read_targets(table.n_rows, *given, config.settings))

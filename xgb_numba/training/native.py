@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from xgb_numba.booster.updater import training_settings
 from xgb_numba.boosting.local import LocalSource
 from xgb_numba.boosting.source import Part, read_targets
 from xgb_numba.dmatrix import DMatrix, labelled
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.model import Model
 from xgb_numba.objectives.targets import Targets, copy_for_user
-from xgb_numba.parameters import ESTIMATOR_PARAMETERS, canonical, checked, resolve, warn_of_unused
-from xgb_numba.tables.read import read_like
+from xgb_numba.parameters import ESTIMATOR_PARAMETERS, canonical, checked
 from xgb_numba.training.fit import Fit
-from xgb_numba.training.fit_config import FitConfig
+from xgb_numba.training.fit_config import FitConfig, missing_marker
+from xgb_numba.training.inputs import read_evaluation_table, read_training_table
 
 
 def native_params(params: Any, earlier: Model | None = None) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def native_params(params: Any, earlier: Model | None = None) -> dict[str, Any]:
         raise ValueError("Pass an objective function as obj, not in params.")
     misplaced = ", ".join(sorted(given.keys() & ESTIMATOR_PARAMETERS.keys()))
     if misplaced and checked("verbosity", given.get("verbosity")):
-        warnings.warn(f"Only XGBRegressor takes {misplaced} as parameters.", stacklevel=4)
+        warnings.warn(f"Only the estimators take {misplaced} as parameters.", stacklevel=4)
     if earlier is not None:
         given = earlier.params | given
     # An estimator's objective function takes other arguments than `obj` does.
@@ -50,16 +51,10 @@ def native_config(
 ) -> FitConfig:
     """`dtrain` is a `DMatrix` or a `DaskDMatrix`. Either has settings of its own."""
     params = native_params(params, earlier)
-    settings = resolve(params)
-    warn_of_unused(settings)
-    if dtrain.max_bin is not None:
-        if "max_bin" in params and settings["max_bin"] != dtrain.max_bin:
-            raise ValueError(f"max_bin is {settings['max_bin']}, but {dtrain.max_bin} in dtrain.")
-        settings["max_bin"] = checked("max_bin", dtrain.max_bin)
-    if dtrain.feature_weights is not None:
-        settings["feature_weights"] = checked("feature_weights", dtrain.feature_weights)
+    settings = training_settings(params, dtrain)
+    missing = missing_marker(dtrain.missing, earlier)
     own_gradients = None if obj is None else partial(_call_obj, obj)
-    return FitConfig(params, settings, dtrain.missing, earlier, own_gradients, custom_metric)
+    return FitConfig(params, settings, missing, earlier, own_gradients, custom_metric)
 
 
 def _call_obj(obj: Any, targets: Targets, margins: np.ndarray) -> tuple[Any, Any]:
@@ -84,16 +79,19 @@ def start_fit(
     names: Sequence[str],
     pool: ThreadPool,
 ) -> Fit:
-    earlier = config.earlier
-    schema = dtrain.table.schema if earlier is None else earlier.schema
+    table = dtrain.table
+    if config.earlier is not None:
+        table = read_training_table(table, config)
 
     def part_of(data: DMatrix) -> Part:
-        absent_is_missing = earlier is not None and earlier.absent_is_missing
-        table = read_like(labelled(data).table, schema, absent_is_missing=absent_is_missing)
+        if data is dtrain:
+            own_table = table
+        else:
+            own_table = read_evaluation_table(labelled(data).table, config, table.schema)
         given = data.labels, data.weights, data.base_margin
-        targets = read_targets(table.n_rows, *given, config.settings)
-        cache = data.cache if table is data.table else {}
-        return Part(table, dataclasses.replace(targets, origin=data), cache=cache)
+        targets = read_targets(own_table.n_rows, *given, config.settings)
+        cache = data.cache if own_table is data.table else {}
+        return Part(own_table, dataclasses.replace(targets, origin=data), cache=cache)
 
     training = part_of(dtrain)
     evaluations = [training if data is dtrain else part_of(data) for data in watched]

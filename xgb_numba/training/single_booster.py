@@ -11,6 +11,7 @@ from xgb_numba.parameters import checked
 from xgb_numba.training.fit_config import model_to_continue
 from xgb_numba.training.loop import all_callbacks
 from xgb_numba.training.native import native_config, split_evals, start_fit
+from xgb_numba.training.unchanged import guard_matrices, has_users_callback
 
 
 def train(
@@ -34,6 +35,8 @@ def train(
     watched, names = split_evals(evals)
     verbose = verbose_eval if watched else False
     callbacks = all_callbacks(callbacks, verbose, early_stopping_rounds, maximize)
+    if obj is not None or has_users_callback(callbacks):
+        callbacks.append(guard_matrices([dtrain, *map(labelled, watched)]))
     n_rounds = checked("n_estimators", num_boost_round)
     with pool_for(dtrain.table, config.settings) as pool:
         booster, history = start_fit(config, dtrain, watched, names, pool).run(n_rounds, callbacks)

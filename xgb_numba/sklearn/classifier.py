@@ -1,0 +1,144 @@
+"""The estimator for classes."""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from xgb_numba.booster.booster import Rounds
+from xgb_numba.model.model import Model
+from xgb_numba.objectives import objective_of
+from xgb_numba.sklearn.base import XGBModel, call_objective
+from xgb_numba.sklearn.class_objective import (
+    classes_of,
+    classes_to_fit,
+    has_output_per_class,
+    is_for_classes,
+    objective_params,
+)
+from xgb_numba.sklearn.constructor import with_whole_signature
+from xgb_numba.training.fit_config import FitConfig
+from xgb_numba.training.inputs import FoundClasses, Inputs, find_classes
+
+
+@with_whole_signature
+class XGBClassifier(ClassifierMixin, XGBModel):
+    """Gradient-boosted trees for two classes, for many, or for several labels in a row."""
+
+    _xgboost_class = "XGBClassifier"
+
+    def __init__(
+        self,
+        *,
+        objective: str | Callable[..., Any] | None = "binary:logistic",
+        class_weight: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(objective=objective, **kwargs)
+        self.class_weight = class_weight
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _training_params(self) -> dict[str, Any]:
+        return super()._training_params() | {"class_weight": self.class_weight}
+
+    def _fit_config(
+        self, params: dict[str, Any], training: Inputs, earlier: Model | None
+    ) -> FitConfig:
+        found = self._find_classes(training.y)
+        if found.n_columns > 1 and self.class_weight is not None:
+            raise ValueError("class_weight needs a y of one column. Pass sample_weight instead.")
+        classes = classes_to_fit(found, params.get("num_class"), earlier)
+        built_in = objective_params(params, len(classes), found.n_columns, earlier)
+        config = super()._fit_config(built_in, training, earlier)
+        # A function gives the gradients, and a built-in objective turns margins into probabilities.
+        function = params.get("objective")
+        own_gradients = partial(call_objective, function) if callable(function) else None
+        return dataclasses.replace(config, classes=classes, own_gradients=own_gradients)
+
+    def _find_classes(self, y: Any) -> FoundClasses:
+        return find_classes(y)
+
+    def _check_kind(self, model: Model) -> None:
+        if not is_for_classes(objective := model.params["objective"]):
+            raise TypeError(f"The model was fitted for {objective}, and so is not a classifier.")
+
+    def _params_of(self, model: Model) -> dict[str, Any]:
+        params = super()._params_of(model)
+        # The next fit counts the classes of its own y.
+        params.pop("num_class", None)
+        return params
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        output_margin: bool = False,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Rounds = None,
+    ) -> np.ndarray:
+        """Each row's likeliest class."""
+        model, margins = self._margins(X, validate_features, base_margin, iteration_range)
+        has_one_output = margins.shape[1] == 1
+        if output_margin:
+            return margins[:, 0] if has_one_output else margins
+        if has_output_per_class(model):
+            return classes_of(model).take(margins.argmax(axis=1))
+        return classes_of(model).take(margins[:, 0] > 0 if has_one_output else margins > 0)
+
+    def predict_proba(
+        self,
+        X: Any,
+        *,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Rounds = None,
+    ) -> np.ndarray:
+        """Each row's probability of each of `classes_`."""
+        model, margins = self._margins(X, validate_features, base_margin, iteration_range)
+        probabilities = objective_of(model.params["objective"]).link.for_metrics(margins)
+        if margins.shape[1] > 1:
+            return probabilities
+        return np.concatenate((1 - probabilities, probabilities), axis=1)
+
+    def decision_function(
+        self,
+        X: Any,
+        *,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        iteration_range: Rounds = None,
+    ) -> np.ndarray:
+        """Each row's margins. With two classes there is one, which is above 0 for the second."""
+        model, margins = self._margins(X, validate_features, base_margin, iteration_range)
+        if margins.shape[1] == 2 and has_output_per_class(model):
+            return margins[:, 1] - margins[:, 0]
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    def _margins(
+        self, X: Any, validate_features: bool, base_margin: Any, iteration_range: Rounds
+    ) -> tuple[Model, np.ndarray]:
+        inference = self.get_booster().inference(iteration_range)
+        table = inference.read(X, self.missing, validate_features)
+        return inference.model, inference.predict(table, base_margin, self._n_jobs(), True)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes in sorted order. With several labels in a row, the numbers of y's columns."""
+        model = self.get_booster().model
+        # By this, scikit-learn's scorers tell that all columns of `predict_proba` are wanted.
+        if model.n_outputs > 1 and not has_output_per_class(model):
+            return np.arange(model.n_outputs)
+        return classes_of(model).copy()
+
+    @property
+    def n_classes_(self) -> int:
+        """The length of `classes_`."""
+        return len(self.classes_)
