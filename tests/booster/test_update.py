@@ -80,13 +80,16 @@ def test_updates_use_and_extend_all_rounds_of_a_model_that_stopped_early():
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*'shop'")
 def test_an_update_learns_new_categories():
     def rows(levels):
         return DMatrix(pd.DataFrame({"shop": list(levels) * 50}), list(levels.values()) * 50)
 
     booster, later = train({}, rows({"a": 0, "b": 1}), 2), rows({"a": 0, "b": 1, "new": 30})
+    before = booster.predict(later)
     for index in range(30):
         booster.update(later, index)
+    assert_array_equal(booster[:2].predict(later), before)
     assert_allclose(booster.predict(later), later.get_label(), atol=0.1)
 
 

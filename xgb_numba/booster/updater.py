@@ -15,6 +15,7 @@ from xgb_numba.boosting.source import count_outputs
 from xgb_numba.boosting.trainer import Trainer
 from xgb_numba.dmatrix import DMatrix
 from xgb_numba.model.model import Model
+from xgb_numba.model.new_categories import with_schema
 from xgb_numba.model.nodes import Forest
 from xgb_numba.objectives import objective_of
 from xgb_numba.objectives.targets import Targets, copy_for_user
@@ -72,6 +73,7 @@ class Updater:
             table = read_extending(
                 table, earlier.schema, missing=missing, absent_is_missing=earlier.absent_is_missing
             )
+            earlier = with_schema(earlier, table.schema)
         check_text(table.schema)
         part = dmatrix_part(dtrain, table, settings, needs_labels=gradients is None)
 
