@@ -1,38 +1,80 @@
-"""Compiling ahead of time, for container images."""
+"""Compiling ahead of time, by using the library on small generated tables."""
 
 import itertools
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy import sparse
 
+from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.sklearn import XGBRegressor
 
-_ROWS, _FEATURES = 10_000, 40  # enough for threads, for sweeps and for sparse storage
+_ROWS, _FEATURES = 5000, 40  # enough for prediction in vectors, and for sparse storage
+_MAX_PROCESSES = 4
+
+_SAMPLED = {"subsample": 0.8, "colsample_bytree": 0.8, "colsample_bynode": 0.8}
+
+# What a wheel is compiled for. Each entry needs some kernel that those before it do not.
+COMMON_PARAMETERS: list[dict[str, Any]] = [
+    {},
+    {"objective": "binary:logistic", **_SAMPLED, "reg_alpha": 1},
+    {**_SAMPLED, "reg_alpha": 1},
+    {"tree_method": "exact"},
+    {"tree_method": "approx", "objective": "count:poisson"},
+    {"objective": "multi:softprob"},
+    {"objective": "reg:absoluteerror"},
+    {"objective": "reg:quantileerror", "quantile_alpha": 0.9},
+    {"objective": "reg:gamma"},
+    {"objective": "reg:tweedie"},
+    {"objective": "reg:logistic"},
+    {"objective": "reg:pseudohubererror"},
+    {"objective": "reg:squaredlogerror"},
+]
 
 
 def precompile(**params: Any) -> None:
-    """Fills the compile cache for `XGBRegressor(**params)`, by using it on small generated tables.
+    """Fills the compile cache for an estimator with these parameters.
 
-    That covers fitting, evaluation, prediction and SHAP values, on float32 and
-    float64 values, dense and sparse, with and without categories and sample weights.
+    That covers fitting, evaluation, prediction and SHAP values, on float32 and float64 values,
+    dense and sparse, with and without categories and sample weights.
     """
     rng = np.random.default_rng(0)
     X = rng.normal(size=(_ROWS, _FEATURES))
     X[:, 0], X[:, 1] = rng.integers(20, size=_ROWS), rng.integers(300, size=_ROWS)
     X[:, 3:] *= rng.random((_ROWS, _FEATURES - 3)) < 0.02
-    y = 0.3 + 0.3 * (X[:, 0] % 2) + 0.1 * np.sin(9 * X[:, 2])  # which every objective accepts
-    types: list[Any] = [None]
+    y = 0.3 + 0.3 * (X[:, 0] % 2) + 0.1 * np.sin(9 * X[:, 2])  # which every regression accepts
+    objective = str(params.get("objective"))
+    if objective.startswith("binary:"):
+        y = (y > 0.35).astype(int)
+    elif objective.startswith("multi:"):
+        params = {"num_class": 3} | params
+        y = np.argsort(y).argsort() * params["num_class"] // _ROWS
+
+    feature_types: list[Any] = [None]
     if params.get("tree_method") != "exact":
-        types.append(["c", "c", *["q"] * (_FEATURES - 2)])
+        feature_types.append(["c", "c", *["q"] * (_FEATURES - 2)])
     weights = [None, rng.uniform(1, 2, _ROWS)]
-    for dtype, kinds, weight in itertools.product((np.float32, np.float64), types, weights):
-        model = XGBRegressor(**params).set_params(n_estimators=40, feature_types=kinds)
-        tables = sparse.csr_array(X.astype(dtype)), X.astype(dtype)
-        for table, depth in zip(tables, (3, 8), strict=True):  # deep trees are predicted apart
-            model.set_params(max_depth=depth)
-            model.fit(table, y, weight, eval_set=[(table[:99], y[:99])], verbose=False)
-            for rows in (*tables, tables[1][:1]):
-                model.predict(rows)
-        for n_rows in (1, 99):
-            model.get_booster().predict(table[:n_rows], pred_contribs=True)
+    for dtype, types, weight in itertools.product((np.float32, np.float64), feature_types, weights):
+        model = XGBRegressor(**params).set_params(n_estimators=4, feature_types=types)
+        _use(model, X.astype(dtype), y, weight)
+    with ThreadPool(2):  # tables as small as these may have started no worker thread
+        pass
+
+
+def _use(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> None:
+    as_sparse = sparse.csr_array(X)
+    for table, depth in ((as_sparse, 3), (X, 8)):  # deep trees are predicted by another kernel
+        model.set_params(max_depth=depth)
+        model.fit(table, y, sample_weight=weights, eval_set=[(table[:99], y[:99])], verbose=False)
+        for rows in (X[:1], X[:99], X, as_sparse):
+            model.predict(rows)
+    for n_rows in (1, 99):
+        model.get_booster().predict(X[:n_rows], pred_contribs=True)
+
+
+def precompile_common_parameters() -> None:
+    """Compiles what a wheel holds. The processes share their work through the cache."""
+    n_processes = min(joblib.cpu_count(), _MAX_PROCESSES)
+    jobs = [joblib.delayed(precompile)(**params) for params in COMMON_PARAMETERS]
+    joblib.Parallel(n_processes, batch_size=1)(jobs)
