@@ -1,8 +1,8 @@
 """Hatchling, with one more step: a wheel holds machine code for the common kernels.
 
-That code is used only where the versions and the CPU match, so the wheel still works everywhere.
-The step is skipped for editable installs and with XGB_NUMBA_PRECOMPILE=0, and its failure is
-only a warning.
+That code is used only where Numba's version and the CPU match, so the wheel still works everywhere.
+The step is skipped for editable installs and with XGB_NUMBA_PRECOMPILE=0, and its failure is only a
+warning.
 """
 
 import os
@@ -37,9 +37,9 @@ class PrecompileHook(BuildHookInterface):
     def initialize(self, version, build_data):
         if version == "editable" or not _is_wanted():
             return
-        self.cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         environment = os.environ | {
-            "NUMBA_CACHE_DIR": self.cache.name,
+            "XGB_NUMBA_WHEEL_FOLDER": self.folder.name,
             "PYTHONDONTWRITEBYTECODE": "1",
         }
         self.app.display_info("Compiling kernels. XGB_NUMBA_PRECOMPILE=0 skips this.")
@@ -51,10 +51,10 @@ class PrecompileHook(BuildHookInterface):
         except (OSError, subprocess.SubprocessError) as error:
             self.app.display_warning(f"Some kernels are left to compile at first use: {error}")
         # Every file has a checksum, so whatever a failed run left behind is safe to include.
-        for file in Path(self.cache.name).glob("xgb_numba-*/*.kernel"):
+        for file in Path(self.folder.name).glob("xgb_numba-*/*.kernel"):
             in_wheel = f"xgb_numba/jit/precompiled/{file.parent.name}/{file.name}"
             build_data["force_include"][str(file)] = in_wheel
 
     def finalize(self, version, build_data, artifact_path):
-        if hasattr(self, "cache"):
-            self.cache.cleanup()
+        if hasattr(self, "folder"):
+            self.folder.cleanup()

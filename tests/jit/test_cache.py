@@ -180,6 +180,34 @@ def test_zipped_releases_do_not_share_code(install, tmp_path):
     assert [output(start(path, **shared)) for path in (first, second)] == ["3.0 1", "6.0 1"]
 
 
+def test_a_wheels_code_is_used_until_any_source_changes(install, tmp_path):
+    folder = install / "xgb_numba" / "jit" / "precompiled"
+    folder.mkdir()
+    assert output(start(install, XGB_NUMBA_WHEEL_FOLDER=str(folder))) == "3.0 1"
+    empty = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert output(start(install, **empty)) == "3.0 0"
+    (install / "xgb_numba" / "__init__.py").write_text("# edited")
+    assert output(start(install, **empty)) == "3.0 1"
+
+
+def test_the_wheel_is_built_even_if_compiling_fails(tmp_path):
+    pytest.importorskip("hatchling")
+    root = Path(__file__).parents[2]
+    shutil.copytree(root / ".ci", tmp_path / ".ci")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(root / name, tmp_path)
+    (tmp_path / "xgb_numba").mkdir()
+    shutil.copy(root / "xgb_numba" / "_version.py", tmp_path / "xgb_numba")
+    (tmp_path / "xgb_numba" / "__init__.py").write_text("raise ImportError('No compiler here.')")
+    program = "import build_backend; build_backend.build_wheel('dist')"
+    environment = os.environ | {"PYTHONPATH": ".ci", "XGB_NUMBA_PRECOMPILE": "1"}
+    ran = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True
+    )
+    assert b"left to compile at first use" in ran.stderr
+    assert len(list(tmp_path.glob("dist/*.whl"))) == 1
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the user's cache folder the Linux way")
 def test_an_install_with_nowhere_to_write(install):
     # Files in the way stop even root from making the folders.

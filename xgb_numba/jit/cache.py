@@ -7,6 +7,9 @@ code, its argument types and the CPU. So nothing goes stale.
 
 A file is a SHA-256 checksum followed by an object file. One that is damaged, or that another
 process is still writing, fails the check and is compiled again.
+
+A wheel brings one more folder, which was filled when it was built. That code serves every version
+of Python, so its keys leave out the bytecode, and its folder's name covers the whole package.
 """
 
 import contextlib
@@ -14,35 +17,53 @@ import functools
 import hashlib
 import importlib.resources
 import os
-import sys
 import time
+from collections.abc import Iterator
 from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import Any
 
 import llvmlite
 import numba
 import platformdirs
 
 from xgb_numba._version import __version__
+from xgb_numba.jit.buffers import ARRAY_DATA_OFFSET
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _UNUSED_SECONDS = 30 * 24 * 3600  # after which another version's folder is deleted
-_SOURCES = importlib.resources.files(__package__)  # which also works inside a zip file
+_PACKAGE = importlib.resources.files("xgb_numba")  # which also works inside a zip file
 
 
-def _digest_of_build() -> str:
-    versions = __version__, sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+def _sources_in(folder: Traversable) -> Iterator[bytes]:
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".pyc")):
+            yield entry.read_bytes()
+        elif entry.name not in ("__pycache__", "precompiled") and entry.is_dir():
+            yield from _sources_in(entry)
+
+
+def _folder_name(sources: Traversable) -> str:
+    versions = __version__, numba.__version__, llvmlite.__version__
     config = numba.config
     settings = config.BOUNDSCHECK, config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE
-    digest = hashlib.sha256(repr((versions, object.__basicsize__, settings)).encode())
-    for source in sorted(_SOURCES.iterdir(), key=lambda source: source.name):
-        if source.name.endswith((".py", ".pyc")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()[:20]
+    digest = hashlib.sha256(repr((versions, ARRAY_DATA_OFFSET, settings)).encode())
+    for source in _sources_in(sources):
+        digest.update(source)
+    return f"xgb_numba-{digest.hexdigest()[:20]}"
 
+
+def _find_wheel_folder() -> Any:
+    root = Path(WHEEL_BEING_BUILT) if WHEEL_BEING_BUILT else _PACKAGE / "jit" / "precompiled"
+    return root / _folder_name(_PACKAGE) if root.is_dir() else None
+
+
+# The build of a wheel sets this to the folder in which it collects code.
+WHEEL_BEING_BUILT = os.environ.get("XGB_NUMBA_WHEEL_FOLDER")
 
 # The sources are read now, because an upgrade may have replaced them by the time of the first fit.
-FOLDER_NAME = f"xgb_numba-{_digest_of_build()}"
+FOLDER_NAME = _folder_name(_PACKAGE / "jit")
+WHEEL_FOLDER = _find_wheel_folder()
 
 
 def _folders() -> list[Path]:
@@ -78,12 +99,12 @@ def read(key: str) -> bytes | None:
 
 def read_from_wheel(key: str) -> bytes | None:
     """Like `read`, for the code that was compiled when the wheel was built."""
-    return _read(_SOURCES / "precompiled" / FOLDER_NAME / f"{key}.kernel", key)
+    return _read(WHEEL_FOLDER / f"{key}.kernel", key)
 
 
 def write(key: str, code: bytes) -> None:
     """Stores nothing if no folder is writable."""
-    for folder in _folders():
+    for folder in [WHEEL_FOLDER] if WHEEL_BEING_BUILT else _folders():
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             (folder / f"{key}.kernel").write_bytes(_checksum(key, code) + code)

@@ -48,33 +48,40 @@ def address_of_code(
     function: Any, argument_types: tuple[Any, ...], make_modules: Callable[..., Any]
 ) -> int:
     """`make_modules` is one of the two functions of `entry_points` that give a function's IR."""
+
+    def key_for(target: machine_code.Target, in_wheel: bool) -> str:
+        """A key names both a file and the one visible function in it."""
+        code = fingerprint(function, with_bytecode=not in_wheel)
+        facts = route.__name__, make_modules.__name__, code, argument_types, target
+        return "k" + hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
     with _lock, _postponing_ctrl_c():
-        identity = route.__name__, make_modules.__name__, fingerprint(function), argument_types
-        key = _key(identity, machine_code.own_target())
-        if key not in _addresses:
-            _register_runtime_symbols()
-            symbol, code = _find_stored(identity)
-            if code is None:
-                with _compiling_quietly():
-                    modules, entry = make_modules(function, argument_types, route.translate)
-                    code = machine_code.make_object_file(modules, entry, symbol)
-                cache.write(key, code)
-            _addresses[key] = machine_code.load(code, symbol)
-        return _addresses[key]
+        own_key = key_for(machine_code.own_target(), in_wheel=bool(cache.WHEEL_BEING_BUILT))
+        if own_key in _addresses:
+            return _addresses[own_key]
+        key, code = _find_stored(key_for) or (own_key, None)
+        if code is None:
+            with _compiling_quietly():
+                modules, entry = make_modules(function, argument_types, route.translate)
+                code = machine_code.make_object_file(modules, entry, symbol=key)
+            cache.write(key, code)
+        _register_runtime_symbols()
+        _addresses[own_key] = machine_code.load(code, symbol=key)
+        return _addresses[own_key]
 
 
-def _key(identity: tuple[Any, ...], target: machine_code.Target) -> str:
-    """Names both a file in the cache and the one visible function in it."""
-    return "k" + hashlib.sha256(repr((identity, target)).encode()).hexdigest()[:32]
-
-
-def _find_stored(identity: tuple[Any, ...]) -> tuple[str, bytes | None]:
-    """The key and the code that suit this machine best. If there is no code, the key to give it."""
-    keys = [_key(identity, target) for target in machine_code.runnable_targets()]
-    for key in keys:
-        if code := cache.read_from_wheel(key) or cache.read(key):
-            return key, code
-    return keys[0], None
+def _find_stored(key_for: Callable[..., str]) -> tuple[str, bytes] | None:
+    """The key and the code that suit this machine best, from the wheel or from the cache."""
+    for target in machine_code.runnable_targets():
+        if cache.WHEEL_FOLDER is not None:
+            key = key_for(target, in_wheel=True)
+            if code := cache.read_from_wheel(key):
+                return key, code
+        if not cache.WHEEL_BEING_BUILT:
+            key = key_for(target, in_wheel=False)
+            if code := cache.read(key):
+                return key, code
+    return None
 
 
 @functools.cache

@@ -9,6 +9,7 @@ import enum
 import functools
 import hashlib
 import re
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -18,8 +19,12 @@ import numpy as np
 from xgb_numba.jit.dialect import frozen
 
 
-def fingerprint(function: Any) -> str:
-    """Covers the function, the helpers that it calls, their options and their constants."""
+def fingerprint(function: Any, with_bytecode: bool = True) -> str:
+    """Covers the function, the helpers that it calls, their options and their constants.
+
+    Without bytecode, a function is known only by its place in the source. That digest is the same
+    under every version of Python, but needs a digest of the source beside it.
+    """
     digest = hashlib.sha256()
     reached = [function]
     for each in reached:  # the list grows as helpers are found
@@ -27,20 +32,31 @@ def fingerprint(function: Any) -> str:
         reached += [helper for helper in dict.fromkeys(helpers) if helper not in reached]
         # Positions tell apart helpers of one name, such as the closures of one factory.
         digest.update(repr((text, [reached.index(helper) for helper in helpers])).encode())
+        if with_bytecode:
+            digest.update(_describe_bytecode(each.__code__).encode())
+        else:
+            place = each.__module__, each.__qualname__, each.__code__.co_firstlineno
+            digest.update(repr(place).encode())
     return digest.hexdigest()
 
 
 @functools.cache
 def _describe_function(function: Any) -> tuple[str, list[Any]]:
-    """A function's own code and constants as text, and the helpers that it names, in order."""
+    """The values that a function reads as text, and the helpers that it names, in order."""
     namespace = frozen(function).__globals__
-    names = list(_names_in(function.__code__))
+    names = sorted(set(_names_in(function.__code__)))
     used = [(name, namespace[name]) for name in names if name in namespace]
     captured = [cell.cell_contents for cell in function.__closure__ or ()]
     options = sorted(getattr(function, "compile_options", {}).items())
     helpers: list[Any] = []
-    facts = (function.__code__, function.__defaults__, options, used, captured)
+    facts = (function.__defaults__, options, used, captured)
     return _describe(facts, names, helpers), helpers
+
+
+def _describe_bytecode(code: types.CodeType) -> str:
+    variables = code.co_argcount, code.co_varnames, code.co_freevars
+    facts = sys.implementation.cache_tag, code.co_code, code.co_names, variables, code.co_consts
+    return _describe(facts, [], [])
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
@@ -62,8 +78,7 @@ def _describe(value: Any, names: list[str], helpers: list[Any]) -> str:
     if isinstance(value, set | frozenset):  # whose order changes from process to process
         return repr(sorted(map(describe, value)))
     if isinstance(value, types.CodeType):
-        variables = value.co_argcount, value.co_varnames, value.co_freevars
-        return describe((value.co_code, value.co_names, variables, value.co_consts))
+        return _describe_bytecode(value)
     if isinstance(value, types.FunctionType) and hasattr(value, "compile_options"):
         helpers.append(value)
         return "helper"
