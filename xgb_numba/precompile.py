@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from xgb_numba.jit.threads import ThreadPool
-from xgb_numba.sklearn import XGBRegressor
+from xgb_numba.sklearn import XGBClassifier, XGBRegressor
 
 _ROWS, _FEATURES = 5000, 40  # enough for prediction in vectors, and for sparse storage
 _MAX_PROCESSES = 4
@@ -37,7 +37,8 @@ def precompile(**params: Any) -> None:
     """Fills the compile cache for an estimator with these parameters.
 
     That covers fitting, evaluation, prediction and SHAP values, on float32 and float64 values,
-    dense and sparse, with and without categories and sample weights.
+    dense and sparse, with and without categories and sample weights. For a classifier, give its
+    `objective`.
     """
     rng = np.random.default_rng(0)
     X = rng.normal(size=(_ROWS, _FEATURES))
@@ -45,18 +46,19 @@ def precompile(**params: Any) -> None:
     X[:, 3:] *= rng.random((_ROWS, _FEATURES - 3)) < 0.02
     y = 0.3 + 0.3 * (X[:, 0] % 2) + 0.1 * np.sin(9 * X[:, 2])  # which every regression accepts
     objective = str(params.get("objective"))
+    estimator: Any = XGBRegressor
     if objective.startswith("binary:"):
-        y = (y > 0.35).astype(int)
+        estimator, y = XGBClassifier, y > 0.35
     elif objective.startswith("multi:"):
-        params = {"num_class": 3} | params
-        y = np.argsort(y).argsort() * params["num_class"] // _ROWS
+        ranks = y.argsort().argsort()
+        estimator, y = XGBClassifier, ranks * params.get("num_class", 3) // _ROWS
 
     feature_types: list[Any] = [None]
     if params.get("tree_method") != "exact":
         feature_types.append(["c", "c", *["q"] * (_FEATURES - 2)])
     weights = [None, rng.uniform(1, 2, _ROWS)]
     for dtype, types, weight in itertools.product((np.float32, np.float64), feature_types, weights):
-        model = XGBRegressor(**params).set_params(n_estimators=4, feature_types=types)
+        model = estimator(**params).set_params(n_estimators=4, feature_types=types)
         _use(model, X.astype(dtype), y, weight)
     with ThreadPool(2):  # tables as small as these may have started no worker thread
         pass
