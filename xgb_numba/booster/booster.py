@@ -167,9 +167,9 @@ class Booster:
 
     def copy(self) -> Self:
         """A booster with the same model, which later changes to this one do not affect."""
-        if self._held is None or self._untrained_on is not None:
-            return type(self)(self.params, self._untrained_on and [self._untrained_on])
-        return type(self)(model_file=self)
+        if self._untrained_on is not None:
+            return type(self)(self.params, [self._untrained_on])
+        return type(self)(self.params) if self._held is None else type(self)(model_file=self)
 
     __copy__ = copy
 

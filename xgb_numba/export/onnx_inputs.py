@@ -75,8 +75,10 @@ def _mark_missing(graph: Graph, values: str, model: Model, features: np.ndarray)
     # A column may have been float32 before it was passed, and so may hold the rounded marker.
     with np.errstate(over="ignore"):
         rounded = float(np.float32(model.missing))
-    is_in_range = np.isfinite(rounded) and rounded != 0
-    for marker in sorted({float(model.missing), rounded if is_in_range else model.missing}):
+    markers = [float(model.missing)]
+    if rounded != model.missing and np.isfinite(rounded) and rounded != 0:
+        markers.append(rounded)
+    for marker in markers:
         is_marker = graph.apply("Equal", values, np.where(is_exempt, np.nan, marker))
         values = graph.apply("Where", is_marker, np.nan, values)
     return values

@@ -21,8 +21,8 @@ _TYPES = dict.fromkeys(get_args(Kind), "float") | {"int": "int", "bool": "i", "c
 
 def write_model(model: Model, copy: XGBoostCopy) -> dict[str, Any]:
     schema, attributes = model.schema, model.attributes
-    for name in attributes.keys() & RESERVED:
-        raise ValueError(f"The attribute name {name!r} is reserved for the model file's use.")
+    if taken := attributes.keys() & RESERVED:
+        raise ValueError(f"The attribute name {min(taken)!r} is reserved for the model file's use.")
     trees = forest_arrays(copy.forest, schema, model.n_outputs)
     trees.require_within_limits()
     is_typed = schema.names is not None or set(schema.kinds) != {"float"}
