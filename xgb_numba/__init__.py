@@ -7,7 +7,14 @@ from xgb_numba.config import config_context, get_config, set_config
 from xgb_numba.dmatrix import DMatrix, QuantileDMatrix
 from xgb_numba.plotting import plot_importance, plot_learning_curve, plot_tree, to_graphviz
 from xgb_numba.precompile import precompile
-from xgb_numba.sklearn import XGBClassifier, XGBModel, XGBRegressor, XGBRFClassifier, XGBRFRegressor
+from xgb_numba.sklearn import (
+    XGBClassifier,
+    XGBModel,
+    XGBRanker,
+    XGBRegressor,
+    XGBRFClassifier,
+    XGBRFRegressor,
+)
 from xgb_numba.training import cv, train
 
 __all__ = [
@@ -18,6 +25,7 @@ __all__ = [
     "XGBModel",
     "XGBRFClassifier",
     "XGBRFRegressor",
+    "XGBRanker",
     "XGBRegressor",
     "__version__",
     "callback",

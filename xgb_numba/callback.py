@@ -86,11 +86,13 @@ class EarlyStopping(TrainingCallback):
         self._best_loss = math.inf  # A score that is maximised is negated.
         self._idle_rounds = 0
         self._watched_set: dict[str, list[Any]] = {}
+        self.stopping_history: History = {}
         return model
 
     def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
-        _, self._watched_set = _choose(evals_log, self.data_name, "evaluation set")
+        set_name, self._watched_set = _choose(evals_log, self.data_name, "evaluation set")
         name, scores = _choose(self._watched_set, self.metric_name, "metric")
+        self.stopping_history = {set_name: {name: scores}}
         score = _mean(scores[-1])
         maximize = _is_maximised(name) if self.maximize is None else self.maximize
         loss = -score if maximize else score

@@ -241,6 +241,47 @@ def test_classifiers_whose_partitions_lack_classes(client, name, cuts, params):
         np.testing.assert_array_equal(result, getattr(theirs, method)(X))
 
 
+@pytest.mark.parametrize("name_of", [int, "query {}".format])
+def test_ranking_with_whole_queries_in_each_partition(client, name_of):
+    X, y = table(1400)
+    queries = [name_of(2 * (row % 35) + row // 700) for row in range(1400)]
+    frame, grades = (
+        pd.DataFrame(X, columns=list("abcde")).assign(qid=queries),
+        np.digitize(y, [0, 1]),
+    )
+    remote = frame_of([frame[:700], frame[700:]]), lazy(grades, 500)
+    ours, theirs = dxgb.DaskXGBRanker(client=client, n_estimators=2), xgb.XGBRanker(n_estimators=2)
+    cut = frame_of([frame[:600], frame[600:]]), remote[1]
+    ours.fit(*remote, eval_set=[cut], verbose=False)
+    theirs.fit(frame, grades, eval_set=[(frame, grades)], verbose=False)
+    assert_same_trees(ours, theirs)
+    scores = [model.evals_result()["validation_0"]["ndcg@32"] for model in (ours, theirs)]
+    np.testing.assert_allclose(*scores, rtol=1e-12)
+    predictions = ours.predict(remote[0]).compute(scheduler=client)
+    np.testing.assert_array_equal(predictions, theirs.predict(frame))
+    with pytest.raises(ValueError, match="rows in two partitions"):
+        ours.fit(*cut)
+
+
+def test_ranking_needs_a_qid(client):
+    X, y = map(lazy, table(800))
+    with pytest.raises(ValueError, match="group cannot be used on Dask"):
+        dxgb.DaskXGBRanker(client=client).fit(X, y, group=[800])
+    with pytest.raises(ValueError, match="needs qid"):
+        DaskXGBRegressor(client=client, objective="rank:pairwise").fit(X, y)
+
+
+@pytest.mark.parametrize("wrap", [lazy, lambda bound: dd.from_pandas(pd.Series(bound), 2)])
+def test_censored_times(client, wrap):
+    X, y = table(800)
+    lower, upper = np.exp(y), np.where(y > 1, np.inf, np.exp(y))
+    bounds = {"label_lower_bound": wrap(lower), "label_upper_bound": wrap(upper)}
+    params = {"objective": "survival:aft", "max_depth": 3}
+    output = dxgb.train(client, params, dxgb.DaskDMatrix(client, lazy(X), **bounds), 2)
+    theirs = XGBRegressor(n_estimators=2, **params).fit(X, np.c_[lower, upper])
+    assert_same_trees(output["booster"], theirs)
+
+
 def test_a_random_forest(client):
     X, y = table(800)
     ours = clone(dxgb.DaskXGBRFRegressor(client=client, n_estimators=3)).fit(lazy(X), lazy(y))
@@ -350,7 +391,7 @@ def test_cuts_cover_the_rows_of_each_partition(sizes, data):
     n_rows = sum(sizes)
     bounds = sorted(data.draw(st.lists(st.integers(0, n_rows), max_size=6)))
     blocks = np.split(np.arange(n_rows), bounds)
-    for member in align(sizes, [[len(block) for block in blocks], [], []]):
+    for member in align(sizes, [[len(block) for block in blocks], [], [], []]):
         rows = np.concatenate([blocks[c.block][c.start : c.stop] for c in member.pieces[0]])
         assert rows.tolist() == list(range(member.first_row, member.first_row + member.n_rows))
 

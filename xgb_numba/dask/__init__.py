@@ -3,6 +3,7 @@
 from xgb_numba.dask.errors import DataLostError
 from xgb_numba.dask.estimator import (
     DaskXGBClassifier,
+    DaskXGBRanker,
     DaskXGBRegressor,
     DaskXGBRFClassifier,
     DaskXGBRFRegressor,
@@ -16,6 +17,7 @@ __all__ = [
     "DaskXGBClassifier",
     "DaskXGBRFClassifier",
     "DaskXGBRFRegressor",
+    "DaskXGBRanker",
     "DaskXGBRegressor",
     "DataLostError",
     "inplace_predict",

@@ -13,7 +13,7 @@ import numpy as np
 from xgb_numba.tables.schema import MAX_ROWS
 
 # The collections that come beside X, in the order of `Inputs`.
-SIDE_NAMES = ("y", "sample_weight", "base_margin")
+SIDE_NAMES = ("y", "sample_weight", "base_margin", "qid")
 
 
 class Piece(NamedTuple):

@@ -10,7 +10,14 @@ from xgb_numba.booster.booster import Booster, Rounds
 from xgb_numba.callback import History
 from xgb_numba.dask.blocks import is_lazy
 from xgb_numba.dask.lazy import lazily
-from xgb_numba.sklearn import XGBClassifier, XGBModel, XGBRegressor, XGBRFClassifier, XGBRFRegressor
+from xgb_numba.sklearn import (
+    XGBClassifier,
+    XGBModel,
+    XGBRanker,
+    XGBRegressor,
+    XGBRFClassifier,
+    XGBRFRegressor,
+)
 from xgb_numba.sklearn.constructor import with_whole_signature
 from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.inputs import FoundClasses, Inputs
@@ -86,6 +93,7 @@ class _DaskModel(XGBModel):
         base_margin: Any = None,
         frame_axes: int = 0,
     ) -> Any:
+        X = self._features(X)
         if is_lazy(X):
             return lazily(function, self.get_booster().model.schema, X, base_margin, frame_axes)
         return function(X) if base_margin is None else function(X, base_margin=base_margin)
@@ -135,3 +143,8 @@ class DaskXGBClassifier(_DaskClassifier, XGBClassifier):
 @with_whole_signature
 class DaskXGBRFClassifier(_DaskClassifier, XGBRFClassifier):
     """`XGBRFClassifier`, fitted on Dask arrays or data frames by the workers that hold them."""
+
+
+@with_whole_signature
+class DaskXGBRanker(_DaskModel, XGBRanker):
+    """`XGBRanker`, fitted on Dask collections. Each query must lie within one partition."""

@@ -17,7 +17,7 @@ def fingerprint(part: Part, order_matters: bool) -> int:
     A Dask shuffle gives a partition the same rows in another order, which a sum does not notice.
     """
     hashes, targets = _mixed(_sum_feature_bits(part.table)), part.targets
-    for values in (targets.labels, targets.weights, targets.base_margin):
+    for values in (targets.labels, targets.weights, targets.base_margin, targets.queries):
         if values is not None:
             hashes = _mixed(hashes + _sum_bits(values.reshape(len(hashes), -1)))
     return zlib.crc32(hashes.tobytes()) if order_matters else int(hashes.sum())
@@ -35,13 +35,13 @@ def _sum_feature_bits(table: Table) -> np.ndarray:
     return np.concatenate(list(map(_sum_bits, blocks)))
 
 
-def _bits(floats: np.ndarray) -> np.ndarray:
-    return floats.view(f"u{floats.itemsize}")
+def _bits(values: np.ndarray) -> np.ndarray:
+    return values.view(f"u{values.itemsize}")
 
 
-def _sum_bits(floats: np.ndarray) -> np.ndarray:
+def _sum_bits(values: np.ndarray) -> np.ndarray:
     """Of each row. A column has its own odd factor, so that a value's place counts too."""
-    bits = _bits(floats)
+    bits = _bits(values)
     factors = np.arange(1, 2 * bits.shape[1], 2, dtype=bits.dtype)
     return np.einsum("rc,c->r", bits, factors).astype(np.uint64)
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.dask.blocks import check_lazy
+from xgb_numba.dask.blocks import check_lazy, is_array
+from xgb_numba.objectives import objective_of
 from xgb_numba.training.inputs import Inputs
 
 
@@ -25,17 +26,43 @@ class DaskDMatrix:
         silent: bool = False,
         feature_names: Any = None,
         feature_types: Any = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
         feature_weights: Any = None,
         enable_categorical: bool = True,
     ) -> None:
         check_lazy(data, "data")
-        self.client, self.inputs = client, Inputs(data, label, weight, base_margin)
+        self.client = client
+        self.inputs = Inputs(data, label, weight, base_margin, qid, group)
+        self._bounds = None
+        if label_lower_bound is not None or label_upper_bound is not None:
+            self._bounds = _side_by_side(label_lower_bound, label_upper_bound)
         self.missing = np.nan if missing is None else missing
         self.feature_names, self.feature_weights = feature_names, feature_weights
         self.types = {"feature_types": feature_types, "enable_categorical": enable_categorical}
 
     def num_col(self) -> int:
+        """The number of features."""
         return self.inputs.X.shape[1]
+
+    def _inputs_for(self, objective: Any) -> Inputs:
+        if self._bounds is not None and objective_of(objective).has_label_bounds:
+            return self.inputs._replace(y=self._bounds)
+        return self.inputs
+
+
+def _side_by_side(lower: Any, upper: Any) -> Any:
+    check_lazy(lower, "label_lower_bound")
+    check_lazy(upper, "label_upper_bound")
+    if is_array(lower) != is_array(upper):
+        raise TypeError("The lower and upper bounds must both be arrays, or both be series.")
+    if is_array(lower):
+        import dask.array as da
+
+        return da.stack([lower, upper], axis=1, allow_unknown_chunksizes=True)
+    return lower.to_frame("lower").assign(upper=upper)
 
 
 class DaskQuantileDMatrix(DaskDMatrix):

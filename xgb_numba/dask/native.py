@@ -39,11 +39,12 @@ def train(
     _check_matrices(dtrain, watched)
     config = native_config(params, dtrain, obj, custom_metric, model_to_continue(xgb_model))
     n_rounds = checked("n_estimators", num_boost_round)
+    objective = config.settings["objective"]
     verbose = verbose_eval if watched else False
     booster, history = fit_on_cluster(
         dtrain.client if client is None else client,
-        dtrain.inputs,
-        [data.inputs for data in watched],
+        dtrain._inputs_for(objective),
+        [data._inputs_for(objective) for data in watched],
         names,
         config.with_settings(n_estimators=n_rounds, **dtrain.types),
         all_callbacks(callbacks, verbose, early_stopping_rounds, maximize),

@@ -37,9 +37,12 @@ class Partitions:
         self.client = client
         self._graph: Graph = {}
         self._x_keys = self._add_collection(inputs.X, "X")
+        if inputs.group is not None:
+            raise ValueError("group cannot be used on Dask. Pass each row's query as qid.")
+        sides = inputs.y, inputs.weights, inputs.base_margin, inputs.qid
         self._side_keys = [
             self._add_collection(collection, name) if collection is not None or name == "y" else []
-            for name, collection in zip(SIDE_NAMES, inputs[1:], strict=True)
+            for name, collection in zip(SIDE_NAMES, sides, strict=True)
         ]
         self._fingerprints: dict[int, int] = {}  # by block, from the first pass over the rows
         self._reader = Reader(for_reading(config), is_training=schema is None, schema=schema)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.boosting.source import Part, count_outputs
+from xgb_numba.boosting.source import Part, count_outputs, read_targets
 from xgb_numba.dask.alignment import Partition, Piece
 from xgb_numba.dask.fingerprints import fingerprint
+from xgb_numba.dask.queries import read_block_queries
 from xgb_numba.model.nodes import Forest
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.tables.read import read_like
@@ -63,20 +64,27 @@ class Reader:
         assert self.schema is not None
         return read_evaluation_table(X, self.config, self.schema, allow_empty=True)
 
-    def _part(self, partition: Partition, X: Any, y: Any, weights: Any, margins: Any) -> Part:
+    def _labels(self, y: Any, n_rows: int) -> np.ndarray:
+        numbers = self.config.as_numbers(y, n_rows)
+        return read_targets(n_rows, numbers, None, None, self.config.settings).labels
+
+    def _part(
+        self, partition: Partition, X: Any, y: Any, weights: Any, margins: Any, qid: Any
+    ) -> Part:
         table = self._table(X)
         if table.n_rows != partition.n_rows:
             raise ValueError(
                 f"X had {partition.n_rows:,} rows, but has {table.n_rows:,} when it is computed "
                 f"again. {_ADVICE}"
             )
-        y_pieces, weight_pieces, margin_pieces = partition.pieces
-        labels = _joined(self.config.read_labels, y_pieces, y)
+        y_pieces, weight_pieces, margin_pieces, qid_pieces = partition.pieces
+        labels = _joined(self._labels, y_pieces, y)
         n_outputs = count_outputs(self.config.settings, labels.shape[1])
         targets = Targets(
             labels,
             _joined(read_weights, weight_pieces, weights),
             _joined(partial(read_margins, n_outputs=n_outputs), margin_pieces, margins),
+            _joined(read_block_queries, qid_pieces, qid),
         )
         assert self.schema is not None
         return Part(read_like(table, self.schema), targets, partition.first_row)

@@ -8,8 +8,10 @@ from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.source import Part
 from xgb_numba.dask.partitions import Partitions
 from xgb_numba.dask.placement import Placer
+from xgb_numba.dask.queries import check_whole_queries
 from xgb_numba.dask.shards import ClusterShards
 from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.objectives import objective_of
 from xgb_numba.tables.schema import renamed
 from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.inputs import Inputs
@@ -46,6 +48,8 @@ class ClusterSource:
             else Partitions(client, inputs, config, rows.schema)
             for inputs in evaluations
         ]
+        if objective_of(config.settings["objective"]).kind == "ranking":
+            check_whole_queries(self)
         self._placer = Placer([rows, *watched], config.settings["n_jobs"])
         self._shards: ClusterShards | None = None
 

@@ -3,6 +3,14 @@
 from xgb_numba.sklearn.base import XGBModel
 from xgb_numba.sklearn.classifier import XGBClassifier
 from xgb_numba.sklearn.forests import XGBRFClassifier, XGBRFRegressor
+from xgb_numba.sklearn.ranker import XGBRanker
 from xgb_numba.sklearn.regressor import XGBRegressor
 
-__all__ = ["XGBClassifier", "XGBModel", "XGBRFClassifier", "XGBRFRegressor", "XGBRegressor"]
+__all__ = [
+    "XGBClassifier",
+    "XGBModel",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+    "XGBRanker",
+    "XGBRegressor",
+]

@@ -18,6 +18,7 @@ from xgb_numba.export.to_xgboost import xgboost_estimator
 from xgb_numba.model.importance import feature_importances
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import objective_of
+from xgb_numba.objectives.scoring import score_rows
 from xgb_numba.objectives.targets import Targets, copy_for_user
 from xgb_numba.parameters import (
     ALIASES,
@@ -31,7 +32,7 @@ from xgb_numba.sklearn.constructor import EstimatorParameters
 from xgb_numba.tables.values import is_marker
 from xgb_numba.training.fit import Fit
 from xgb_numba.training.fit_config import FitConfig, missing_marker, model_to_continue
-from xgb_numba.training.inputs import Inputs, evaluation_inputs, read_parts
+from xgb_numba.training.inputs import Inputs, evaluation_inputs, read_parts, targets_of
 from xgb_numba.training.loop import all_callbacks
 from xgb_numba.training.unchanged import guard_inputs, has_users_callback
 
@@ -50,6 +51,13 @@ class XGBModel(EstimatorParameters):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_booster" in vars(self)
+
+    def set_params(self, **params: Any) -> Self:
+        """Sets parameters for the next fit. A change of `n_jobs` also reaches the booster."""
+        super().set_params(**params)
+        if self.__sklearn_is_fitted__() and params.keys() & {"n_jobs", "nthread"}:
+            self._booster.set_param("n_jobs", self._n_jobs() or -1)
+        return self
 
     # Fitting
 
@@ -128,6 +136,9 @@ class XGBModel(EstimatorParameters):
     def get_xgb_params(self) -> dict[str, Any]:
         """The parameters in the form that `train` and `cv` take."""
         params = self._training_params()
+        # A generator gives a seed, since these are often logged or stored.
+        if isinstance(params["random_state"], np.random.RandomState | np.random.Generator):
+            params["random_state"] = checked("random_state", params["random_state"])
         return {name: params[name] for name in params if name not in ESTIMATOR_PARAMETERS}
 
     def get_num_boosting_rounds(self) -> int:
@@ -147,20 +158,37 @@ class XGBModel(EstimatorParameters):
     ) -> np.ndarray:
         """float64, of shape (rows,) or (rows, outputs)."""
         inference = self.get_booster().inference(iteration_range)
-        table = inference.read(X, self.missing, validate_features)
+        table = inference.read(self._features(X), self.missing, validate_features)
         return squeezed(inference.predict(table, base_margin, self._n_jobs(), output_margin))
 
     def apply(self, X: Any, iteration_range: Rounds = None) -> np.ndarray:
         """The id of the leaf that each row reaches in each tree."""
         inference = self.get_booster().inference(iteration_range)
-        return squeezed(inference.leaves(inference.read(X, self.missing), self._n_jobs()))
+        table = inference.read(self._features(X), self.missing)
+        return squeezed(inference.leaves(table, self._n_jobs()))
 
     def explain(self, X: Any, *, base_margin: Any = None, iteration_range: Rounds = None) -> Any:
         """Exact SHAP values of the margins, as a `shap.Explanation`."""
-        inference = self.get_booster().inference(iteration_range)
+        X, inference = self._features(X), self.get_booster().inference(iteration_range)
         table = inference.read(X, self.missing)
         values = inference.contributions(table, base_margin, self._n_jobs())
         return explanation(inference.model, X, table, values)
+
+    def _features(self, X: Any) -> Any:
+        """A ranker's X may have a column that is no feature."""
+        return X
+
+    def _last_metric(self, inputs: Inputs, eval_metric: Any) -> float:
+        """Scores these rows as an evaluation set would be scored."""
+        params = {**self.get_booster().params, "eval_metric": eval_metric}
+        config = FitConfig(params, resolve(params))
+        objective = objective_of(params["objective"])
+        margins = np.asarray(self.predict(inputs.X, output_margin=True))
+        targets = targets_of(inputs, len(margins), config)
+        objective.check_labels(targets.labels, config.settings)
+        by_output = margins.reshape(len(margins), -1)
+        *_, last = score_rows(config.metrics(), objective.link, targets, by_output).values()
+        return last
 
     def _n_jobs(self) -> int | None:
         n_jobs = self._further_params.get("nthread") if self.n_jobs is None else self.n_jobs

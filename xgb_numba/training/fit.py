@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from xgb_numba.booster.booster import Booster
+from xgb_numba.boosting.dropout import Dropout
 from xgb_numba.boosting.shards import ShardSource
 from xgb_numba.boosting.trainer import Trainer
-from xgb_numba.callback import History
+from xgb_numba.callback import History, TrainingCallback
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.new_categories import with_schema
 from xgb_numba.parameters import checked
@@ -40,7 +41,11 @@ class Fit:
 
     def advance(self) -> Scores:
         """Adds one round, and scores the evaluation sets."""
-        self.booster.add_round(self.trainer.boost(self._learning_rate()))
+        trees, dropout = self.trainer.boost(self._learning_rate()), self.trainer.dropout
+        if dropout is None:
+            self.booster.add_round(trees)
+        else:  # Dropout has shrunk earlier trees too.
+            self.booster.replace_forest(dropout.forest())
         if not self.names:
             return {}
         return dict(zip(self.names, self.trainer.evaluate(), strict=True))
@@ -55,8 +60,25 @@ class Fit:
 
     def run(self, n_rounds: int, callbacks: Sequence[Any]) -> tuple[Booster, History]:
         shows_progress = self.trainer.settings["verbosity"] > 0
+        if self.trainer.dropout is not None:
+            callbacks = [_BackToBestRound(self.trainer.dropout), *callbacks]
         booster, history = run_rounds(
             self.booster, self.advance, n_rounds, callbacks, shows_progress
         )
         # Unlike the booster that the callbacks have held, a copy is not in training.
         return booster.copy(), history
+
+
+class _BackToBestRound(TrainingCallback):
+    """Under dropout, the rounds after the best have shrunk its trees. This undoes them.
+
+    It is the first callback, so that the others end with the model that was best.
+    """
+
+    def __init__(self, dropout: Dropout) -> None:
+        self.dropout = dropout
+
+    def after_training(self, model: Any) -> Any:
+        if model.attr("best_iteration") is not None:
+            model.replace_forest(self.dropout.forest(model.best_iteration + 1))
+        return model

@@ -11,7 +11,6 @@ from xgb_numba.boosting.plan import OwnGradients
 from xgb_numba.model.model import Model, without_best
 from xgb_numba.objectives.metrics import Metric, chosen_metrics
 from xgb_numba.tables.classes import encode_classes
-from xgb_numba.tables.targets import read_labels
 from xgb_numba.tables.values import is_marker
 
 
@@ -30,10 +29,8 @@ class FitConfig:
         """A model that XGBoost has trained keeps its rule for sparse input."""
         return self.earlier is not None and self.earlier.absent_is_missing
 
-    def read_labels(self, y: Any, n_rows: int) -> np.ndarray:
-        if self.classes is None:
-            return read_labels(y, n_rows)
-        return encode_classes(y, self.classes, n_rows)
+    def as_numbers(self, y: Any, n_rows: int) -> Any:
+        return y if self.classes is None else encode_classes(y, self.classes, n_rows)
 
     def metrics(self) -> list[Metric]:
         return chosen_metrics(self.settings, self.custom_metric, self.own_gradients is not None)

@@ -16,11 +16,20 @@ def hold_out(part: Part, config: FitConfig) -> tuple[Part, Part]:
     objective_of(settings["objective"]).check_labels(part.targets.labels, settings)
     rng = np.random.default_rng(settings["random_state"] % 2**64)
     fraction, labels = settings["validation_fraction"], part.targets.labels
-    if config.classes is not None and labels.shape[1] == 1:
+    if part.targets.queries is not None:
+        is_held = _draw_queries(part.targets.queries, fraction, rng)
+    elif config.classes is not None and labels.shape[1] == 1:
         is_held = _draw_from_each_class(labels[:, 0], fraction, rng)
     else:
         is_held = _draw(n_rows, fraction, rng)
     return part.take(np.flatnonzero(~is_held)), part.take(np.flatnonzero(is_held))
+
+
+def _draw_queries(queries: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
+    distinct, query_of_row = np.unique(queries, return_inverse=True)
+    if len(distinct) < 2:
+        raise ValueError("validation_fraction holds out whole queries, so it needs at least 2.")
+    return _draw(len(distinct), fraction, rng)[query_of_row]
 
 
 def _draw_from_each_class(

@@ -7,7 +7,9 @@ import numpy as np
 
 from xgb_numba.boosting.source import Part, read_targets
 from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.objectives.targets import Targets
 from xgb_numba.tables.classes import read_classes
+from xgb_numba.tables.queries import read_queries, read_query_weights
 from xgb_numba.tables.read import read_extending, read_like, read_training
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
@@ -24,6 +26,8 @@ class Inputs(NamedTuple):
     y: Any
     weights: Any = None
     base_margin: Any = None
+    qid: Any = None  # For ranking, there is one of these two.
+    group: Any = None
 
 
 def evaluation_inputs(eval_set: Any, weights: Any, margins: Any) -> list[Inputs]:
@@ -111,5 +115,12 @@ def read_parts(
 
 
 def _read_part(table: Table, inputs: Inputs, config: FitConfig) -> Part:
-    given = config.read_labels(inputs.y, table.n_rows), inputs.weights, inputs.base_margin
-    return Part(table, read_targets(table.n_rows, *given, config.settings))
+    return Part(table, targets_of(inputs, table.n_rows, config))
+
+
+def targets_of(inputs: Inputs, n_rows: int, config: FitConfig) -> Targets:
+    weights, queries = inputs.weights, read_queries(inputs.qid, inputs.group, n_rows)
+    if queries is not None:
+        weights = read_query_weights(weights, queries, "sample_weight")
+    labels = config.as_numbers(inputs.y, n_rows)
+    return read_targets(n_rows, labels, weights, inputs.base_margin, config.settings, queries)

@@ -1,6 +1,5 @@
 """From the arguments of `train` and `cv` to a `Fit`."""
 
-import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.booster.updater import training_settings
+from xgb_numba.booster.dmatrix_parts import dmatrix_part, training_settings
 from xgb_numba.boosting.local import LocalSource
-from xgb_numba.boosting.source import Part, read_targets
+from xgb_numba.boosting.source import Part
 from xgb_numba.dmatrix import DMatrix, labelled
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.model import Model
@@ -83,16 +82,11 @@ def start_fit(
     if config.earlier is not None:
         table = read_training_table(table, config)
 
-    def part_of(data: DMatrix) -> Part:
-        if data is dtrain:
-            own_table = table
-        else:
-            own_table = read_evaluation_table(labelled(data).table, config, table.schema)
-        given = data.labels, data.weights, data.base_margin
-        targets = read_targets(own_table.n_rows, *given, config.settings)
-        cache = data.cache if own_table is data.table else {}
-        return Part(own_table, dataclasses.replace(targets, origin=data), cache=cache)
+    training = dmatrix_part(dtrain, table, config.settings)
 
-    training = part_of(dtrain)
-    evaluations = [training if data is dtrain else part_of(data) for data in watched]
+    def evaluation_part(data: DMatrix) -> Part:
+        own_table = read_evaluation_table(labelled(data).table, config, table.schema)
+        return dmatrix_part(data, own_table, config.settings)
+
+    evaluations = [training if data is dtrain else evaluation_part(data) for data in watched]
     return Fit(LocalSource(training, evaluations, pool), config, names, pool)

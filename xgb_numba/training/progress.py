@@ -9,7 +9,7 @@ from collections.abc import Iterator
 _DELAY_SECONDS = 3.0
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     """Whether this is the main thread of a terminal or a notebook, not a worker or a log."""
     if (
         multiprocessing.parent_process()
@@ -24,7 +24,7 @@ def rounds_with_progress(n_rounds: int) -> Iterator[int]:
     shows_at = None
     for epoch in range(n_rounds):
         yield epoch
-        if epoch == 0 and _is_watched():
+        if epoch == 0 and is_watched():
             shows_at = time.monotonic() + _DELAY_SECONDS
         if shows_at is not None and time.monotonic() >= shows_at:
             from tqdm import tqdm

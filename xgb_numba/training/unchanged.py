@@ -53,7 +53,7 @@ def guard_inputs(sets: Iterable[Inputs]) -> UnchangedTargets:
     """Text labels are not watched, since comparing them would take as long as a round."""
     return UnchangedTargets(
         (name, partial(np.asarray, values))
-        for _, y, weights, base_margin in sets
+        for _, y, weights, base_margin, *_ in sets
         for name, values in (("labels", y), ("weights", weights), ("base margins", base_margin))
         if np.asarray(values).dtype.kind in "biuf"
     )
