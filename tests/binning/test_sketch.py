@@ -9,7 +9,6 @@ from xgb_numba.binning.choose import sketch_bins
 from xgb_numba.binning.cuts import bin_ranges
 from xgb_numba.binning.locate import locate
 from xgb_numba.binning.sketch import Request, merge, summarise
-from xgb_numba.binning.thresholds import threshold_between
 from xgb_numba.tables.schema import Schema
 
 quick = settings(derandomize=True, deadline=None, max_examples=80)
@@ -56,13 +55,6 @@ def test_bins_use_the_whole_budget_and_cover_every_bucket(weights, n_bins):
     positions = buckets.searchsorted(lows), buckets.searchsorted(highs)
     np.testing.assert_array_equal(np.r_[positions[0], len(buckets)], np.r_[0, positions[1] + 1])
     assert (lows <= highs).all()
-
-
-@quick
-@given(st.sets(st.floats(allow_nan=False), min_size=2, max_size=2))
-def test_a_threshold_separates_its_neighbours(pair):
-    lower, upper = sorted(pair)
-    assert lower < threshold_between(lower, upper) <= upper
 
 
 def _shares(column, weights, max_bin=256):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from xgb_numba.binning.thresholds import fill_thresholds
+from xgb_numba.binning.thresholds import FLOAT64_MAX, fill_thresholds
 from xgb_numba.tables.schema import Schema
 
 BYTE_CODES = 256
@@ -119,8 +119,9 @@ def lay_out(
     ranges: BinRanges, schema: Schema, n_rows: int, fill: float, exact: bool = False
 ) -> Layout:
     """Decides how each feature is stored, and places the thresholds between its bins."""
+    ranges = _join_infinity(ranges)
     features = _describe_features(ranges, schema)
-    _choose_storage(features, n_rows, exact)
+    _choose_storage(features, n_rows, ~_needs_histogram(ranges) if exact else False)
     _choose_channels(features, n_rows)
     n_cells = _place_cells(features)
 
@@ -140,6 +141,22 @@ def lay_out(
     return layout
 
 
+def _join_infinity(ranges: BinRanges) -> BinRanges:
+    """No finite threshold lies between the largest float and infinity, so they share a bin."""
+    highs = ranges.highs if len(ranges.highs) else ranges.lows
+    followers = np.flatnonzero(highs == FLOAT64_MAX) + 1
+    if not len(followers):
+        return ranges
+    ends = np.cumsum(ranges.n_bins)
+    dropped = np.setdiff1d(followers, ends)  # since a bin at an end belongs to the next feature
+    n_dropped = np.bincount(ends.searchsorted(dropped, "right"), minlength=len(ends))
+    return ranges._replace(
+        lows=np.delete(ranges.lows, dropped),
+        highs=np.delete(highs, dropped),
+        n_bins=ranges.n_bins - n_dropped,
+    )
+
+
 def _describe_features(ranges: BinRanges, schema: Schema) -> np.ndarray:
     features = np.zeros(len(ranges.n_bins), FEATURE)
     n_bins = np.maximum(ranges.n_bins, 1)
@@ -154,13 +171,22 @@ def _describe_features(ranges: BinRanges, schema: Schema) -> np.ndarray:
     return features
 
 
-def _choose_storage(features: np.ndarray, n_rows: int, exact: bool) -> None:
+def _needs_histogram(ranges: BinRanges) -> np.ndarray:
+    """Only a histogram's search can part missing values from a column that holds minus infinity."""
+    features = np.cumsum(ranges.n_bins).searchsorted(
+        np.flatnonzero(ranges.lows == -np.inf), "right"
+    )
+    needs = np.zeros(len(ranges.n_bins), bool)
+    needs[features] = ranges.has_missing[features] & (ranges.n_bins[features] <= _MAX_SEARCHED_BINS)
+    return needs
+
+
+def _choose_storage(features: np.ndarray, n_rows: int, may_presort: np.ndarray | bool) -> None:
     n_bins = features["n_bins"]
     fits_byte = features["n_codes"] <= BYTE_CODES
     storage = np.where(fits_byte, PACKED, WIDE)
-    if exact:
-        has_many_values = n_bins > min(n_rows // _MIN_ROWS_PER_EXACT_BIN, MAX_BIN)
-        storage[~fits_byte & has_many_values] = PRESORTED
+    has_many_values = n_bins > min(n_rows // _MIN_ROWS_PER_EXACT_BIN, MAX_BIN)
+    storage[may_presort & ~fits_byte & has_many_values] = PRESORTED
     is_rare = features["n_stored"] < n_rows * _MAX_SPARSE_DENSITY
     is_rare &= n_bins <= _MAX_SEARCHED_BINS
     if np.count_nonzero(is_rare) >= _MIN_SPARSE_FEATURES:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from xgb_numba.binning.locate import locate
+from xgb_numba.binning.thresholds import HALF_FLOAT32_STEP
 from xgb_numba.jit.buffers import Floats, Ints
-from xgb_numba.jit.decorators import kernel
-from xgb_numba.jit.intrinsics import bit_length
+from xgb_numba.jit.decorators import inline, kernel
+from xgb_numba.jit.intrinsics import bit_length, select
 from xgb_numba.jit.keys import ordered_bits
 from xgb_numba.jit.maths import ceil_div
 from xgb_numba.jit.threads import ThreadPool
@@ -44,6 +45,17 @@ class Request(NamedTuple):
     within: np.ndarray | None = None
 
 
+@inline
+def _bucket_bits(value: float) -> int:
+    """The bits that place a value in its bucket. They sort as the values do.
+
+    They are moved half a float32 step from zero, so that dropping the last 29 rounds the value
+    to float32. Values that float32 cannot tell apart then share a bucket, and no cut parts them.
+    """
+    bits = ordered_bits(value)
+    return bits + select(bits < 0, -HALF_FLOAT32_STEP, HALF_FLOAT32_STEP)
+
+
 @kernel
 def _bits_to_drop(ascending: Floats, max_buckets: int, n_parted_at: Ints) -> int:
     """The fewest bits to drop that leave at most `max_buckets`.
@@ -52,7 +64,7 @@ def _bits_to_drop(ascending: Floats, max_buckets: int, n_parted_at: Ints) -> int
     counts those bits in the 65 zeros of `n_parted_at`, tells the buckets for every number of bits.
     """
     for position in range(1, len(ascending)):
-        differing = ordered_bits(ascending[position]) ^ ordered_bits(ascending[position - 1])
+        differing = _bucket_bits(ascending[position]) ^ _bucket_bits(ascending[position - 1])
         n_parted_at[bit_length(differing)] += 1
     dropped_bits = 64
     n_buckets = 1
@@ -68,7 +80,7 @@ def _find_buckets(ascending: Floats, dropped_bits: int, starts: Ints) -> int:
     n_buckets = 0
     previous = 0
     for position in range(len(ascending)):
-        bucket = ordered_bits(ascending[position]) >> dropped_bits
+        bucket = _bucket_bits(ascending[position]) >> dropped_bits
         # The start is written every time but kept only for a new bucket, which needs no branch.
         starts[n_buckets] = position
         n_buckets += (bucket != previous) | (position == 0)

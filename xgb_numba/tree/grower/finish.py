@@ -1,11 +1,8 @@
 """The last step of growth: it prunes, writes the node table, and lists the leaves."""
 
-import math
 from typing import Any
 
-import numpy as np
-
-from xgb_numba.binning.thresholds import threshold_between
+from xgb_numba.binning.thresholds import thresholds_below, thresholds_between
 from xgb_numba.jit.buffers import Ints
 from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.intrinsics import copy
@@ -79,14 +76,12 @@ def _write_set(out: Any, split: Any, sets: Ints, finished: FinishedTree) -> None
 @helper
 def _write_threshold(out: Any, split: Any, features: Features) -> None:
     """Turns a numeric split's bins into thresholds."""
-    if split.n_left == 0:  # present against missing
-        out.threshold, out.threshold32 = -math.inf, -math.inf
+    if split.n_left == 0:
+        lowest = features.lows[features.records[split.feature].first_cell + 1]
+        out.threshold, out.threshold32 = thresholds_below(lowest)
     else:
         lower, upper = values_beside(features, split)
-        out.threshold = threshold_between(lower, upper)
-        out.threshold32 = out.threshold
-        if out.threshold32 <= np.float32(lower):
-            out.threshold32 = upper if np.float32(upper) > np.float32(lower) else math.nan
+        out.threshold, out.threshold32 = thresholds_between(lower, upper)
 
 
 @task

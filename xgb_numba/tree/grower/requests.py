@@ -1,5 +1,6 @@
 """Writes the grower's messages to the shards: splits to apply, and histograms to build."""
 
+import math
 from typing import Any
 
 from xgb_numba.binning.thresholds import threshold_between
@@ -12,8 +13,12 @@ from xgb_numba.tree.messages import N_TALLIES, ROW_WEIGHTS, SQUARED_GRADIENTS, M
 @inline
 def values_beside(features: Features, split: Any) -> tuple[float, float]:
     """The nearest training values on the left and on the right of a numeric split."""
-    first_bin = features.records[split.feature].first_cell + 1
-    return features.highs[first_bin + split.n_left - 1], features.lows[first_bin + split.next_bin]
+    feature = features.records[split.feature]
+    first_bin = feature.first_cell + 1
+    lower = features.highs[first_bin + split.n_left - 1]
+    if split.next_bin == feature.n_bins:  # Only missing values go right.
+        return lower, math.inf
+    return lower, features.lows[first_bin + split.next_bin]
 
 
 @helper

@@ -116,7 +116,7 @@ def _try_ordering(
         keys = sorted_keys(scoring, node, running, scratch, scratch[job.max_cells :])
     prefixes = _line_up(job, running, keys, ordering, scratch[job.max_cells :])
     present = last_sums(running, scoring.n_words)
-    cut = best_cut(scoring, node, search.features.monotone[feature], prefixes, present)
+    cut = best_cut(scoring, node, search.features.monotone[feature], prefixes, 0, present)
     if beats(cut.gain - charge, feature, best):
         write_split(best, feature, cut, charge)
         best.ordering = ordering

@@ -81,36 +81,40 @@ def _best_ranked_gain(
         left = plus(read_sums(prefixes, index, scoring.n_words), also_left)
         rounded = bits_of(gain_of(scoring, node, direction, left)) + INDEX_MASK // 2
         best = max(best, (rounded | INDEX_MASK) - index)
-    return best
+    return max(best, INDEX_MASK)  # which is no gain, at the first prefix
 
 
 @helper
-def best_cut(scoring: Scoring, node: Any, direction: int, prefixes: Ints, present: Sums) -> Cut:
-    """The best of all prefixes, with missing rows on either side. A tie sends them right.
+def best_cut(
+    scoring: Scoring, node: Any, direction: int, prefixes: Ints, n_skipped: int, present: Sums
+) -> Cut:
+    """The best of the prefixes, with missing rows on either side. A tie sends them right.
 
-    `present` holds the sums of the node's rows that are not missing.
+    The first `n_skipped` prefixes are not tried. `present` holds the sums of the node's rows that
+    are not missing.
     """
+    tried = prefixes[n_skipped * scoring.n_words :]
     missing = minus(sums_of(node), present)
     n_sides = 1 if is_zero(missing) else 2
     best = 0
     default_left = False
     for side in range(n_sides):
         also_left = missing if side == 1 else NO_SUMS
-        ranked = _best_ranked_gain(scoring, node, direction, prefixes, also_left)
+        ranked = _best_ranked_gain(scoring, node, direction, tried, also_left)
         if side == 0 or ranked >> INDEX_BITS > best >> INDEX_BITS:
             best = ranked
             default_left = side == 1
 
     gain = float_from_bits(best & ~INDEX_MASK)
-    n_left = INDEX_MASK - (best & INDEX_MASK)
+    n_left = n_skipped + INDEX_MASK - (best & INDEX_MASK)
     prefix = read_sums(prefixes, n_left, scoring.n_words)
     if is_zero(missing):
         # With nothing to learn from, a missing value is most likely to be like most rows.
         _, H_left = decode(prefix, scoring.n_words, scoring.encoding)
         return Cut(gain, n_left, prefix, 2 * H_left > node.hessian)
-    if is_zero(minus(present, prefix)):
-        # Present against missing always has missing on the left and no bins there, so that a new
-        # value beyond those of training is still with the present ones.
+    if is_zero(minus(present, prefix)) and n_skipped == 0:
+        # This is present against missing. As the empty prefix with missing on the left, it keeps
+        # any new value with the present ones.
         return Cut(gain, 0, missing, True)
     return Cut(gain, n_left, plus(prefix, missing) if default_left else prefix, default_left)
 
