@@ -84,7 +84,7 @@ def test_every_shape_of_packed_row(n_features):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_bundled_features(weighted, monkeypatch):
     rng = np.random.default_rng(0)
-    X = np.column_stack([rng.integers(n, size=17_000) for n in (1, 2, 2, 3, 5, 7, 12, 31)]) * 1.0
+    X = np.column_stack([rng.integers(n, size=17_000) for n in (2, 2, 2, 3, 5, 7, 12, 15)]) * 1.0
     y = np.sin(X).sum(axis=1) + rng.normal(size=len(X))
     X[rng.random(len(X)) < 0.1, 3] = np.nan
     assert len(set(storage_of(X)["channel"])) <= 3

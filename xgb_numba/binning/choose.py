@@ -8,6 +8,13 @@ import numpy as np
 
 from xgb_numba.binning.cuts import bin_ranges
 from xgb_numba.binning.layout import BinRanges, Layout, lay_out, value_bins
+from xgb_numba.binning.short_columns import (
+    MAX_SHORT_ENTRIES,
+    count_entries,
+    distinct_values,
+    list_entries,
+    merge_entries,
+)
 from xgb_numba.binning.sketch import Request, Summary, merge_each, sketch, summarise_table
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tables.schema import Schema
@@ -60,25 +67,53 @@ def sketch_bins(
         own_lows, own_highs = bin_ranges(summary.lows, summary.highs, summary.weights, n_bins)
         lows.append(own_lows)
         highs.append(own_highs)
+    all_lows = np.concatenate(lows)
     return BinRanges(
-        lows=np.concatenate(lows),
-        highs=np.empty(0) if max_bin is None else np.concatenate(highs),
+        lows=all_lows,
+        highs=all_lows if max_bin is None else np.concatenate(highs),
         n_bins=np.array([len(each) for each in lows]),
         has_missing=np.array([summary.has_missing for summary in summaries]),
         n_stored=np.array([summary.n_stored for summary in summaries]),
     )
 
 
-def choose_layout(reduce: Reduce, facts: TableFacts, max_bin: int | None) -> Layout:
-    """With no `max_bin`, each distinct value gets a bin, as `tree_method="exact"` needs."""
-
+def _sketch_features(
+    reduce: Reduce, facts: TableFacts, features: Sequence[int], max_bin: int | None
+) -> list[BinRanges]:
     def answer(requests: list[Request]) -> list[Summary]:
         return reduce(partial(_summarise, requests), partial(merge_each, requests=requests))
 
-    features = range(facts.schema.n_features)
     found = []
     for start in range(0, len(features), facts.features_at_once):
         some = features[start : start + facts.features_at_once]
         found.append(sketch_bins(answer, some, facts.schema, max_bin, facts.n_rows))
-    ranges = BinRanges.concatenate(found)
+    return found
+
+
+def _sparse_bins(reduce: Reduce, facts: TableFacts, max_bin: int | None) -> BinRanges:
+    """Sketches only the columns that are long, or that have more values than bins."""
+    n_stored = reduce(count_entries, sum)
+    is_short = n_stored <= MAX_SHORT_ENTRIES
+    entries = reduce(partial(list_entries, is_short), merge_entries)
+    listed = distinct_values(entries, n_stored, facts.fill)
+    needs_sketch = ~is_short
+    if max_bin is not None:
+        needs_sketch |= listed.n_bins > value_bins(max_bin, listed.has_missing)
+    sketched = np.flatnonzero(needs_sketch)
+    if not len(sketched):
+        return listed
+    # The sketched bins are appended, and then taken in place of the listed ones.
+    sources = np.arange(len(n_stored))
+    sources[sketched] = len(n_stored) + np.arange(len(sketched))
+    found = _sketch_features(reduce, facts, sketched.tolist(), max_bin)
+    return BinRanges.concatenate([listed, *found]).take(sources)
+
+
+def choose_layout(reduce: Reduce, facts: TableFacts, max_bin: int | None) -> Layout:
+    """With no `max_bin`, each distinct value gets a bin, as `tree_method="exact"` needs."""
+    if facts.is_sparse:
+        ranges = _sparse_bins(reduce, facts, max_bin)
+    else:
+        features = range(facts.schema.n_features)
+        ranges = BinRanges.concatenate(_sketch_features(reduce, facts, features, max_bin))
     return lay_out(ranges, facts.schema, facts.n_rows, facts.fill, exact=max_bin is None)

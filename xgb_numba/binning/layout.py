@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ PACKED = 0  # a byte a row, with a copy in packed rows from which histograms are
 WIDE = 1  # 2 or 4 bytes a row; its histograms are built from the column
 SPARSE = 2  # only the rows outside its common bin
 PRESORTED = 3  # 4 bytes a row; it has no histogram, and its rows are scanned in sorted order
+CONSTANT = 4  # not stored at all, since all training rows are alike in it
 
 # A feature has a *cell* for each bin, one before them that stays zero, and one after for missing.
 EXTRA_CELLS = 2
@@ -52,14 +54,33 @@ class BinRanges(NamedTuple):
     """The bins that training rows fill, for some features one after another."""
 
     lows: np.ndarray  # each bin's smallest training value
-    highs: np.ndarray  # and its largest; empty where every distinct value has a bin
+    highs: np.ndarray
     n_bins: np.ndarray  # this and the next two have an element for each feature
     has_missing: np.ndarray
     n_stored: np.ndarray
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+        if len(parts) == 1:
+            return parts[0]
+        lows, highs, *by_feature = zip(*parts, strict=True)
+        all_lows = np.concatenate(lows)
+        # Where every value has a bin, one array serves as both. It can be as large as the table.
+        is_shared = all(part.highs is part.lows for part in parts)
+        all_highs = all_lows if is_shared else np.concatenate(highs)
+        return cls(all_lows, all_highs, *map(np.concatenate, by_feature))
+
+    def take(self, features: np.ndarray) -> "BinRanges":
+        starts = np.cumsum(self.n_bins) - self.n_bins
+        n_bins = self.n_bins[features]
+        bins = _ranges(starts[features], n_bins)
+        return BinRanges(
+            self.lows[bins],
+            self.highs[bins],
+            n_bins,
+            self.has_missing[features],
+            self.n_stored[features],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +105,13 @@ class Layout:
 
     def stored_as(self, *storages: int) -> np.ndarray:
         """The features that are stored in any of these ways."""
-        is_wanted = np.array([storage in storages for storage in range(PRESORTED + 1)])
+        is_wanted = np.array([storage in storages for storage in range(CONSTANT + 1)])
         return is_wanted[self.features["storage"]].nonzero()[0]
+
+    @cached_property
+    def varying(self) -> np.ndarray:
+        """The features that are not constant. No other costs a tree any work."""
+        return np.flatnonzero(self.features["storage"] != CONSTANT)
 
     def edges(self, feature: int) -> np.ndarray:
         """A feature's thresholds. A value's bin is the number of them at or below it."""
@@ -143,8 +169,7 @@ def lay_out(
 
 def _join_infinity(ranges: BinRanges) -> BinRanges:
     """No finite threshold lies between the largest float and infinity, so they share a bin."""
-    highs = ranges.highs if len(ranges.highs) else ranges.lows
-    followers = np.flatnonzero(highs == FLOAT64_MAX) + 1
+    followers = np.flatnonzero(ranges.highs == FLOAT64_MAX) + 1
     if not len(followers):
         return ranges
     ends = np.cumsum(ranges.n_bins)
@@ -152,7 +177,7 @@ def _join_infinity(ranges: BinRanges) -> BinRanges:
     n_dropped = np.bincount(ends.searchsorted(dropped, "right"), minlength=len(ends))
     return ranges._replace(
         lows=np.delete(ranges.lows, dropped),
-        highs=np.delete(highs, dropped),
+        highs=np.delete(ranges.highs, dropped),
         n_bins=ranges.n_bins - n_dropped,
     )
 
@@ -187,8 +212,16 @@ def _choose_storage(features: np.ndarray, n_rows: int, may_presort: np.ndarray |
     storage = np.where(fits_byte, PACKED, WIDE)
     has_many_values = n_bins > min(n_rows // _MIN_ROWS_PER_EXACT_BIN, MAX_BIN)
     storage[may_presort & ~fits_byte & has_many_values] = PRESORTED
+
+    has_missing = features["n_codes"] > n_bins
+    is_constant = features["n_filled_bins"] + has_missing <= 1
+    if is_constant.all():
+        is_constant[0] = False  # A tree needs a feature to search, even if in vain.
+    storage[is_constant] = CONSTANT
+    features["n_seen_categories"][is_constant] = 0
+
     is_rare = features["n_stored"] < n_rows * _MAX_SPARSE_DENSITY
-    is_rare &= n_bins <= _MAX_SEARCHED_BINS
+    is_rare &= ~is_constant & (n_bins <= _MAX_SEARCHED_BINS)
     if np.count_nonzero(is_rare) >= _MIN_SPARSE_FEATURES:
         storage[is_rare] = SPARSE
     features["storage"] = storage

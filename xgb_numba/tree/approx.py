@@ -15,7 +15,16 @@ import numpy as np
 
 from xgb_numba.binning.bins import Bins
 from xgb_numba.binning.cuts import group_buckets
-from xgb_numba.binning.layout import EXTRA_CELLS, MAX_BIN, SPARSE, Layout, lay_out, value_bins
+from xgb_numba.binning.layout import (
+    EXTRA_CELLS,
+    MAX_BIN,
+    PACKED,
+    SPARSE,
+    WIDE,
+    Layout,
+    lay_out,
+    value_bins,
+)
 from xgb_numba.jit.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.intrinsics import reinterpret
@@ -193,8 +202,8 @@ def coarse_bins(fine: Bins, coarse: Layout) -> Bins:
     """Room for the coarse codes, with those of the features that never change filled in."""
     own_layout = dataclasses.replace(coarse, features=coarse.features.copy())
     bins = Bins.empty(own_layout, fine.n_rows, copy.deepcopy(fine.entries))
-    is_fixed = ~_is_merged(fine.layout, coarse) & (coarse.features["storage"] != SPARSE)
-    for feature in np.flatnonzero(is_fixed).tolist():
+    dense = coarse.stored_as(PACKED, WIDE)
+    for feature in dense[~_is_merged(fine.layout, coarse)[dense]].tolist():
         bins.column(feature)[:] = fine.column(feature)
     return bins
 

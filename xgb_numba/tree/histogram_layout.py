@@ -35,7 +35,7 @@ class HistogramLayout(Struct):
     """Sparse features keep their cells. The others are placed anew when a tree samples features."""
 
     features: Records  # FEATURE
-    by_channel: Ints  # all the features, in the order of their channels
+    by_channel: Ints  # those that are not constant, in the order of their channels
     is_used: Bytes  # for each feature: whether this tree may split on it
 
     first_cells: Ints  # for each feature in use
@@ -59,7 +59,7 @@ def lay_out_histogram(layout: Layout, is_used: np.ndarray | bool = True) -> Hist
     lists = np.zeros((4, len(features) + 1), np.int64)
     histogram_layout = HistogramLayout(
         features=features,
-        by_channel=features["channel"].argsort(kind="stable"),
+        by_channel=layout.varying[features["channel"][layout.varying].argsort(kind="stable")],
         is_used=np.empty(len(features), np.uint8),
         first_cells=lists[0],
         packed_features=lists[1],
@@ -91,7 +91,7 @@ def _sort_by_storage(layout: HistogramLayout) -> None:
     """Lists the packed and the wide features in use, and places the sparse ones."""
     n_packed, n_channels, n_wide, n_sparse_cells = 0, 0, 0, 0
     latest_channel = -1
-    for position in range(len(layout.features)):
+    for position in range(len(layout.by_channel)):
         index = layout.by_channel[position]
         feature = layout.features[index]
         if feature.storage == SPARSE:

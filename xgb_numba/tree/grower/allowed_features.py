@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.jit.buffers import Bytes, Floats, Ints
-from xgb_numba.jit.decorators import helper, kernel, task
-from xgb_numba.jit.intrinsics import copy
+from xgb_numba.jit.decorators import helper, inline, kernel, task
 from xgb_numba.jit.keys import ordered_bits
 from xgb_numba.jit.maths import scramble, sort, uniform
 from xgb_numba.jit.structs import Struct
@@ -15,42 +14,63 @@ from xgb_numba.tree.growing_tree import NONE, Frontier, GrowingTree, frontier_no
 
 _FEATURE_MASK = (1 << 24) - 1  # A sort key's low bits hold its feature.
 
+# The bits of a feature's flag, while interaction constraints are being applied.
+_IS_SAMPLED = 1
+_MAY_INTERACT = 2
+
+
+class FeaturePool(Struct):
+    """What samples are drawn from. Flags have an element for every feature of the table."""
+
+    features: Ints  # those that are not constant; the flags of others are never read or written
+    weights: Floats
+    scratch: Ints  # (threads, 2, len(features))
+
 
 class NodeFeatures(Struct):
     frontier: Frontier  # whose `allowed` is written
+    pool: FeaturePool
     used_by_tree: Bytes
-    feature_weights: Floats
     level_rate: float
     node_rate: float
     groups: Bytes  # (groups, features): which may interact; empty if all may
-    scratch: Ints  # (threads, 2, features)
+
+
+@inline
+def _scratch(pool: FeaturePool, thread: int) -> Ints:
+    """A thread's scratch space."""
+    return pool.scratch[thread * 2 * len(pool.features) :]
 
 
 @helper
-def _keep_sample(allowed: Bytes, rate: float, seed: int, weights: Floats, scratch: Ints) -> None:
+def _keep_sample(allowed: Bytes, pool: FeaturePool, rate: float, seed: int, thread: int) -> None:
     """Keeps a weighted sample of the allowed features, without replacement.
 
     Each feature waits a random time, which is shorter the more it weighs. The first to come stay.
     """
     if rate >= 1:
         return
+    keys = _scratch(pool, thread)
     n_allowed = 0
-    for feature in range(len(allowed)):
+    for position in range(len(pool.features)):
+        feature = pool.features[position]
         if allowed[feature]:
-            wait = -math.log(1 - uniform(seed, feature)) / weights[feature]
-            scratch[n_allowed] = (ordered_bits(wait) & ~_FEATURE_MASK) | feature
+            wait = -math.log(1 - uniform(seed, feature)) / pool.weights[feature]
+            keys[n_allowed] = (ordered_bits(wait) & ~_FEATURE_MASK) | feature
             n_allowed += 1
-    sort(scratch[:n_allowed], scratch[n_allowed:])
+    sort(keys[:n_allowed], keys[n_allowed:])
     # XGBoost takes this product in float32, which decides the count at a rate such as 0.7.
     n_kept = max(int(np.float32(rate) * np.float32(n_allowed)), 1)
     for position in range(n_kept, n_allowed):
-        allowed[scratch[position] & _FEATURE_MASK] = False
+        allowed[keys[position] & _FEATURE_MASK] = False
 
 
 @kernel
-def sample_features(is_used: Bytes, rate: float, seed: int, weights: Floats, scratch: Ints) -> None:
-    """Keeps a sample of features for a tree. `scratch` has two elements for each feature."""
-    _keep_sample(is_used, rate, seed, weights, scratch)
+def sample_features(is_used: Bytes, pool: FeaturePool, rate: float, seed: int) -> None:
+    """Draws the features of a tree."""
+    for position in range(len(pool.features)):
+        is_used[pool.features[position]] = True
+    _keep_sample(is_used, pool, rate, seed, 0)
 
 
 @helper
@@ -63,39 +83,38 @@ def _holds_path(group: Bytes, tree: GrowingTree, node: Any) -> bool:
 
 
 @helper
-def _keep_interacting(
-    allowed: Bytes, tree: GrowingTree, node: Any, groups: Bytes, may_interact: Ints
-) -> None:
+def _keep_interacting(allowed: Bytes, job: NodeFeatures, node: Any) -> None:
     """Keeps the features on the node's path, and those of each group that holds the whole path."""
-    n_features = len(allowed)
-    for feature in range(n_features):
-        may_interact[feature] = False
+    tree, features = job.frontier.tree, job.pool.features
     ancestor = node.parent
     while ancestor != NONE:
-        may_interact[tree.splits[ancestor].feature] = True
+        allowed[tree.splits[ancestor].feature] |= _MAY_INTERACT
         ancestor = tree.nodes[ancestor].parent
-    for start in range(0, len(groups), n_features):
-        if _holds_path(groups[start:], tree, node):
-            for feature in range(n_features):
-                may_interact[feature] |= groups[start + feature]
-    for feature in range(n_features):
-        allowed[feature] &= may_interact[feature]
+    for start in range(0, len(job.groups), len(allowed)):
+        group = job.groups[start:]
+        if _holds_path(group, tree, node):
+            for position in range(len(features)):
+                allowed[features[position]] |= group[features[position]] * _MAY_INTERACT
+    for position in range(len(features)):
+        feature = features[position]
+        allowed[feature] = allowed[feature] == (_IS_SAMPLED | _MAY_INTERACT)
 
 
 @task
 def allow_features(job: NodeFeatures, pair: int, thread: int) -> None:
     """Narrows the tree's features to the level's, and those to each node's."""
-    frontier, weights = job.frontier, job.feature_weights
+    frontier, pool = job.frontier, job.pool
     n_features = frontier.n_features
-    scratch = job.scratch[thread * 2 * n_features :]
     for index in pair_indices(frontier, pair):
         node = frontier_node(frontier, index)
         allowed = frontier.allowed[index * n_features : (index + 1) * n_features]
-        copy(allowed, job.used_by_tree, n_features)
+        for position in range(len(pool.features)):
+            feature = pool.features[position]
+            allowed[feature] = job.used_by_tree[feature]
         # A node's children take the numbers 0 and 1 of its seed, so these draws take others.
         level_seed = scramble(frontier.tree.seed, -2 - node.depth)
         node_seed = scramble(node.seed, 2)
-        _keep_sample(allowed, job.level_rate, level_seed, weights, scratch)
-        _keep_sample(allowed, job.node_rate, node_seed, weights, scratch)
+        _keep_sample(allowed, pool, job.level_rate, level_seed, thread)
+        _keep_sample(allowed, pool, job.node_rate, node_seed, thread)
         if len(job.groups) > 0 and node.depth > 0:
-            _keep_interacting(allowed, frontier.tree, node, job.groups, scratch)
+            _keep_interacting(allowed, job, node)

@@ -14,7 +14,12 @@ from xgb_numba.model.nodes import NODE
 from xgb_numba.tree.buffer_sizes import BufferSizes
 from xgb_numba.tree.fixed_point import Encoding, Units
 from xgb_numba.tree.gain import Penalties
-from xgb_numba.tree.grower.allowed_features import NodeFeatures, allow_features, sample_features
+from xgb_numba.tree.grower.allowed_features import (
+    FeaturePool,
+    NodeFeatures,
+    allow_features,
+    sample_features,
+)
 from xgb_numba.tree.grower.finish import Finishing, finish_tree
 from xgb_numba.tree.grower.growth import Growth, Limits, choose_splits, read_tallies, start_tree
 from xgb_numba.tree.grower.node_queue import NodeQueue
@@ -50,12 +55,15 @@ class Grower:
             monotone=rules.monotone,
             weight_limit=rules.weight_limit,
         )
-        self._threads = threads
         self._searches = Searches(layout, rules, threads)
         self._growth = self._make_growth(layout)
         self._units: Units | None = None
         self._is_used = np.ones(len(layout.features), np.uint8)
-        self._sort_keys = np.empty(2 * len(layout.features), np.int64)
+        self._feature_pool = FeaturePool(
+            features=layout.varying,
+            weights=rules.feature_weights,
+            scratch=np.empty(threads * 2 * len(layout.varying), np.int64),
+        )
 
         finishing = Finishing(
             grown=self._growth.tree,
@@ -90,10 +98,9 @@ class Grower:
             self._units = units
             self._growth.limits.encoding.update(units._asdict())
         self._growth.tree.seed = hash((seed, 1))
-        rate, weights = self.rules.colsample_bytree, self.rules.feature_weights
+        rate = self.rules.colsample_bytree
         if rate < 1:
-            self._is_used.fill(1)
-            sample_features(self._is_used, rate, hash((seed, 2)), weights, self._sort_keys)
+            sample_features(self._is_used, self._feature_pool, rate, hash((seed, 2)))
             self.histogram_layout.use(self._is_used)
         return self._is_used
 
@@ -109,7 +116,7 @@ class Grower:
             splits=np.zeros(sizes.max_nodes, SPLIT),
             n_set_words=np.zeros(1, np.int64),
         )
-        cells_per_feature = sizes.slot_words // sizes.n_words / len(layout.features)
+        cells_per_feature = sizes.slot_words // sizes.n_words / len(layout.varying)
         slots = Slots(
             free=np.zeros(sizes.n_slots, np.int64),
             n_spare=sizes.n_spare_slots,
@@ -147,11 +154,10 @@ class Grower:
         return NodeFeatures(
             frontier=self._growth.frontier,
             used_by_tree=self.histogram_layout.is_used,
-            feature_weights=rules.feature_weights,
+            pool=self._feature_pool,
             level_rate=rules.colsample_bylevel,
             node_rate=rules.colsample_bynode,
             groups=np.empty(0, np.uint8) if rules.groups is None else rules.groups,
-            scratch=np.empty(self._threads * 2 * len(rules.feature_weights), np.int64),
         )
 
 

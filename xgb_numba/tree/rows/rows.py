@@ -121,9 +121,10 @@ class Rows:
 
     def route(self) -> list[Step]:
         """The steps that apply splits."""
-        features = self.bins.layout.features
+        layout = self.bins.layout
         follow = Step(follow_routes, self.router, self.n_slices)
-        if (features["storage"] == PACKED).all() and not features["n_seen_categories"].any():
+        is_all_packed = len(layout.stored_as(PACKED)) == len(layout.varying)
+        if is_all_packed and not layout.features["n_seen_categories"].any():
             return [follow]
         return [Step(mark_sides, self.router, self.n_slices), follow]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xgb_numba.binning.layout import EXTRA_CELLS, PRESORTED, SPARSE, Layout
+from xgb_numba.binning.layout import CONSTANT, EXTRA_CELLS, PRESORTED, SPARSE, Layout
 from xgb_numba.jit.maths import ceil_div
 from xgb_numba.tree.growing_tree import Features, Frontier
 from xgb_numba.tree.histogram_layout import HistogramLayout
@@ -129,7 +129,7 @@ def _features_by_kind(features: np.ndarray) -> dict[str, np.ndarray]:
     """The categorical come last, since their search skips what cannot beat the others."""
     is_presorted = features["storage"] == PRESORTED
     is_categorical = features["n_seen_categories"] > 0
-    numeric = np.flatnonzero(~is_presorted & ~is_categorical)
+    numeric = np.flatnonzero(~is_presorted & ~is_categorical & (features["storage"] != CONSTANT))
     return {
         "numeric": numeric[features["first_cell"][numeric].argsort()],
         "presorted": is_presorted.nonzero()[0],
