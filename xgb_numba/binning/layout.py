@@ -101,7 +101,7 @@ class Layout:
     @property
     def columns(self) -> Any:
         """`has_missing` in the form that the trainer still reads."""
-        return np.rec.fromarrays([self.has_missing], names="has_missing")
+        return np.rec.fromarrays([[self.has_missing.any()]], names="has_missing")
 
     def stored_as(self, *storages: int) -> np.ndarray:
         """The features that are stored in any of these ways."""

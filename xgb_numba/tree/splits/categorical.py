@@ -3,6 +3,8 @@
 Sorting K categories by their own gradients finds a large gain even in pure noise. So a split in
 the node's own order is charged for that freedom, in proportion to the node's noise. A second order
 is tried that the node had little say in, and is therefore charged less: the root's.
+
+Under a monotone constraint nothing is sorted. The categories are cut in the order of their codes.
 """
 
 from typing import Any
@@ -49,6 +51,7 @@ _ROOT_ORDER_RATE = 0.75  # The charge for the root's order is scaled by this.
 _ONE_HOT = 0  # one category goes left, and all the others right
 _NODE_ORDER = 1
 _ROOT_ORDER = 2
+_CODE_ORDER = 3  # the categories' own, which a monotone constraint must respect
 
 
 class CategoricalSearch(Struct):
@@ -116,11 +119,22 @@ def _try_ordering(
         keys = sorted_keys(scoring, node, running, scratch, scratch[job.max_cells :])
     prefixes = _line_up(job, running, keys, ordering, scratch[job.max_cells :])
     present = last_sums(running, scoring.n_words)
-    cut = best_cut(scoring, node, search.features.monotone[feature], prefixes, 0, present)
+    cut = best_cut(scoring, node, 0, prefixes, 0, present)
     if beats(cut.gain - charge, feature, best):
         write_split(best, feature, cut, charge)
         best.ordering = ordering
         best.last_left_key = keys[max(cut.n_left - 1, 0)]
+
+
+@inline
+def _try_code_order(search: Search, node: Any, feature: int, best: Any) -> None:
+    """Tries every cut of the categories as they stand, and keeps any that beats `best`."""
+    scoring, direction = search.scoring, search.features.monotone[feature]
+    prefixes = prefixes_of(search, node, feature)
+    cut = best_cut(scoring, node, direction, prefixes, 0, last_sums(prefixes, scoring.n_words))
+    if beats(cut.gain, feature, best):
+        write_split(best, feature, cut, 0.0)
+        best.ordering = _CODE_ORDER
 
 
 @helper
@@ -186,8 +200,13 @@ def search_categorical(job: CategoricalSearch, index: int, thread: int) -> None:
             make_prefixes(search, node, members)
             if node.depth == 0 and n_seen > MAX_UNCHARGED_CATEGORIES:
                 _save_root_keys(job, node, feature, scratch)
-            if may_split_on(frontier, node, feature):
-                _search_feature(job, node, feature, candidate_of(search, node, block), scratch)
+            if not may_split_on(frontier, node, feature):
+                continue
+            best = candidate_of(search, node, block)
+            if search.features.monotone[feature] != 0:
+                _try_code_order(search, node, feature, best)
+            else:
+                _search_feature(job, node, feature, best, scratch)
 
 
 @inline
@@ -208,6 +227,10 @@ def _write_set(job: CategoricalSearch, node: Any, split: Any, words: Ints) -> No
         all_right = (2 << (n_bits - 1)) - 1  # since `1 << 64` is undefined in a kernel
         words[word] = 0 if split.default_left else all_right
 
+    if split.ordering == _CODE_ORDER:
+        for code in range(n_categories):
+            _set_side(words, code, code >= split.n_left)
+        return
     if split.ordering == _ROOT_ORDER and split.n_left > 0:
         keys = _root_keys(job, split.feature)
         for position in range(len(keys)):
