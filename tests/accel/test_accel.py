@@ -114,3 +114,25 @@ def test_a_replaced_train_sees_the_estimators_fit(tmp_path):
         print(model.callbacks, model.get_booster().num_boosted_rounds())
     """
     assert run_script(code, tmp_path).splitlines() == ["3 20 1", "0 validation_0", "None 1"]
+
+
+def test_pickles_of_the_real_xgboost_open(tmp_path):
+    xgboost = pytest.importorskip("xgboost")
+    X = np.random.default_rng(0).integers(5, size=(200, 2)).astype(float)
+    models = [
+        xgboost.XGBRegressor(n_estimators=3, missing=2, eta=0.5).fit(X, X[:, 0]),
+        xgboost.XGBClassifier(n_estimators=3).fit(X, X[:, 0]),
+    ]
+    stored = X, models, [model.predict(X) for model in models], xgboost.XGBRegressor(max_depth=2)
+    (tmp_path / "stored.pickle").write_bytes(pickle.dumps(stored))
+    code = """
+        import pickle, numpy as np, xgb_numba
+
+        with open("stored.pickle", "rb") as file:
+            X, models, predictions, unfitted = pickle.load(file)
+        for model, expected in zip(models, predictions):
+            assert isinstance(model, xgb_numba.XGBModel)
+            np.testing.assert_allclose(model.predict(X), expected, atol=1e-5)
+        assert unfitted.get_params()["max_depth"] == 2
+    """
+    run_script(code, tmp_path)

@@ -1,8 +1,9 @@
 """The estimators as the stand-in `xgboost` package has them.
 
-Each is a subclass of xgb_numba's own that differs in two ways which other libraries rely on. Its
-module is "xgboost.sklearn", by which skforecast and others recognise XGBoost. And its `fit` goes
-through `xgboost.sklearn.train` if that has been replaced, which is how MLflow watches a fit.
+Each is a subclass of xgb_numba's own that differs in three ways which programs rely on. Its
+module is "xgboost.sklearn", by which skforecast and others recognise XGBoost. Its `fit` goes
+through `xgboost.sklearn.train` if that has been replaced, which is how MLflow watches a fit. And it
+opens the pickles that the real XGBoost made.
 """
 
 import copyreg
@@ -63,8 +64,28 @@ def _stand_in(original: type[XGBModel]) -> type:
         _PendingFit(original.fit, self, args, kwargs).run_through(current_train)
         return self
 
-    members = {"__module__": MODULE, "__doc__": original.__doc__, "fit": fit}
+    def set_state(self: Any, state: dict[str, Any]) -> None:
+        # Every estimator of ours has this parameter, and none of XGBoost's does.
+        if "min_child_samples" in state:
+            original.__setstate__(self, state)
+        else:
+            _restore_from_xgboost(self, original, state)
+
+    members = {
+        "__module__": MODULE,
+        "__doc__": original.__doc__,
+        "__setstate__": set_state,
+        "fit": fit,
+    }
     return StandInType(original.__name__, (original,), members)
+
+
+def _restore_from_xgboost(estimator: Any, original: type[XGBModel], state: dict[str, Any]) -> None:
+    """Fills an estimator from a pickle that the real XGBoost made."""
+    params = {name: state[name] for name in original().get_params() if name in state}
+    original.__init__(estimator, **params, **state.get("kwargs", {}))
+    if "_Booster" in state:
+        estimator.load_model(state["_Booster"].save_raw())
 
 
 class _LazyDMatrix:
@@ -95,9 +116,12 @@ class _PendingFit(_LazyDMatrix):
     def run_through(self, watcher: Callable[..., Any]) -> None:
         """Calls what has replaced `train`, with the arguments that XGBoost's `fit` would pass."""
         estimator = self._estimator
+        # Any other iterable could be used up before the fit sees it.
+        eval_set = self._arguments.get("eval_set")
+        pairs = eval_set if isinstance(eval_set, list | tuple) else ()
         evals = [
             (_LazyDMatrix(pair[0], estimator.missing), f"validation_{index}")
-            for index, pair in enumerate(self._arguments.get("eval_set") or ())
+            for index, pair in enumerate(pairs)
         ]
         watcher(
             estimator.get_xgb_params(),
