@@ -5,10 +5,11 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.predict.naive_predict import naive_margins
-from xgb_numba import XGBRegressor
+from xgb_numba import XGBClassifier, XGBRegressor
 from xgb_numba.io import load
 
 MODELS = Path(__file__).parent.with_name("models")
@@ -25,10 +26,10 @@ def stored_model(name):
     return found.model
 
 
-PICKLES = [f"{version}-{kind}.pkl" for version in "12" for kind in ("booster", "estimator")]
+KINDS = (".json", ".ubj", "-booster.pkl", "-estimator.pkl")
 
 
-@pytest.mark.parametrize("name", ["1.json", "1.ubj", "2.json", "2.ubj", *PICKLES])
+@pytest.mark.parametrize("name", [version + kind for version in "123" for kind in KINDS])
 def test_each_holds_the_same_model(name):
     model = stored_model(f"format-{name}")
     exact = load(MODELS / "format-1.ubj").forest.nodes
@@ -51,3 +52,18 @@ def test_each_holds_the_same_model(name):
             "interaction_constraints": ((0, 1), (2, 3)),
         },
     )
+
+
+@pytest.mark.parametrize("suffix", ["json", "ubj", "pkl"])
+def test_each_holds_the_same_classifier(suffix):
+    path, model = MODELS / f"format-3-classifier.{suffix}", XGBClassifier()
+    if suffix == "pkl":
+        model = pickle.loads(path.read_bytes())
+    else:
+        model.load_model(path)
+    expected = json.loads((MODELS / "format-3-classifier-expected.json").read_text())
+    X = pd.DataFrame(expected["X"])
+    assert model.predict(X, output_margin=True).tolist() == expected["margins"]
+    assert model.predict(X).tolist() == expected["labels"]
+    assert (model.classes_.tolist(), model.max_depth) == (["cat", "dog", "中文"], 3)
+    assert model.get_booster().model.schema.ordered == {2}
