@@ -1,33 +1,33 @@
-"""Each objective's test loss beside XGBoost's: `python -m benchmarks.objectives FOLDER`.
+"""Each objective's test loss and fit time beside XGBoost's: python -m benchmarks.objectives
 
-The folder holds Parquet tables whose labels are the column `target`. Those named below are used.
+Losses are ours over the peer's, and times are the peer's over ours. Each is a geometric mean over
+the tables whose labels the objective accepts.
 """
 
 import argparse
+import statistics
+import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-import xgboost
 from sklearn import metrics
-from sklearn.model_selection import ShuffleSplit
 
-import xgb_numba
+from benchmarks import tables
+from benchmarks.libraries import OURS, make
+from benchmarks.timing import print_header, print_machine, print_row
 
-SETTINGS = {"n_estimators": 100, "max_depth": 6, "learning_rate": 0.1}
 LEVELS = np.array([0.1, 0.5, 0.9])
-POSITIVE = ("bike_hourly", "king_county")
 
 
 def squared_log(y: np.ndarray, p: np.ndarray) -> float:
     return metrics.root_mean_squared_log_error(y, np.maximum(p, 0))
 
 
-def pseudo_huber(y: np.ndarray, p: np.ndarray, slope: float = 1.0) -> float:
-    return np.mean(slope * np.hypot(slope, y - p) - slope**2)
+def pseudo_huber(y: np.ndarray, p: np.ndarray) -> float:
+    return np.mean(np.hypot(1, y - p) - 1)
 
 
 def tilted(y: np.ndarray, p: np.ndarray, levels: Any, power: int) -> float:
@@ -36,90 +36,90 @@ def tilted(y: np.ndarray, p: np.ndarray, levels: Any, power: int) -> float:
     return np.mean(np.where(shortfall > 0, levels, 1 - levels) * np.abs(shortfall) ** power)
 
 
+def not_negative(y: np.ndarray) -> np.ndarray | None:
+    return y if y.min() >= 0 else None
+
+
 class Case(NamedTuple):
     objective: str
     loss: Callable[[np.ndarray, np.ndarray], float]
-    tables: tuple[str, ...]
+    # The labels to fit, or None to skip the table. Some are scaled so that XGBoost converges.
+    labels: Callable[[np.ndarray], np.ndarray | None] = np.asarray
     params: dict[str, Any] | None = None
-    labels: str = "y"  # or "y / max", or "y / sd"
+    in_lightgbm: dict[str, Any] | None = None
+
+
+def at_levels(name: str, levels: Any, power: int) -> Case:
+    is_in_lightgbm = name == "quantile" and np.ndim(levels) == 0
+    return Case(
+        f"reg:{name}error",
+        partial(tilted, levels=levels, power=power),
+        params={f"{name}_alpha": levels},
+        in_lightgbm={"objective": "quantile", "alpha": levels} if is_in_lightgbm else None,
+    )
 
 
 CASES = [
-    Case("reg:squarederror", metrics.root_mean_squared_error, POSITIVE),
-    Case("reg:squaredlogerror", squared_log, POSITIVE),
-    Case("reg:squaredlogerror", squared_log, POSITIVE, labels="y / sd"),
-    Case("reg:logistic", metrics.root_mean_squared_error, POSITIVE, labels="y / max"),
-    Case("reg:pseudohubererror", pseudo_huber, POSITIVE),
-    Case("reg:pseudohubererror", pseudo_huber, POSITIVE, labels="y / sd"),
-    Case("reg:absoluteerror", metrics.mean_absolute_error, POSITIVE),
-    *(
-        Case(f"reg:{name}error", partial(tilted, levels=at, power=power), POSITIVE, {key: at})
-        for name, key, power in (
-            ("quantile", "quantile_alpha", 1),
-            ("expectile", "expectile_alpha", 2),
-        )
-        for at in (0.9, LEVELS)
-    ),
-    Case("count:poisson", metrics.mean_poisson_deviance, ("insurance_counts", "bike_hourly")),
-    Case("reg:gamma", metrics.mean_gamma_deviance, POSITIVE),
-    Case(
-        "reg:tweedie",
-        partial(metrics.mean_tweedie_deviance, power=1.5),
-        ("insurance_amounts", "bike_hourly"),
-    ),
+    Case("reg:squarederror", metrics.root_mean_squared_error),
+    Case("reg:squaredlogerror", squared_log, lambda y: not_negative(y / y.std())),
+    Case("reg:logistic", metrics.root_mean_squared_error, lambda y: (y - y.min()) / np.ptp(y)),
+    Case("reg:pseudohubererror", pseudo_huber, lambda y: (y - np.median(y)) / y.std()),
+    Case("reg:absoluteerror", metrics.mean_absolute_error, in_lightgbm={"objective": "l1"}),
+    *(at_levels("quantile", levels, 1) for levels in (0.1, 0.9, LEVELS)),
+    *(at_levels("expectile", levels, 2) for levels in (0.9, LEVELS)),
+    Case("count:poisson", metrics.mean_poisson_deviance, not_negative),
+    Case("reg:gamma", metrics.mean_gamma_deviance, lambda y: y if y.min() > 0 else None),
+    Case("reg:tweedie", partial(metrics.mean_tweedie_deviance, power=1.5), not_negative),
 ]
 
 
-def read(path: Path, labels: str, as_codes: bool) -> tuple[pd.DataFrame, np.ndarray, Any]:
-    X = pd.read_parquet(path)
-    y = X.pop("target").to_numpy(np.float64)
-    exposure = X.pop("exposure").to_numpy() if "exposure" in X else None
-    for name in X.select_dtypes(exclude="number"):
-        column = X[name].astype("category")
-        X[name] = column.cat.codes if as_codes else column
-    return X, y / {"y": 1, "y / max": y.max(), "y / sd": y.std()}[labels], exposure
-
-
-def mean_loss(library: Any, case: Case, table: Any, n_splits: int, n_jobs: int) -> float:
-    X, y, exposure = table
-    params = {**SETTINGS, **(case.params or {}), "objective": case.objective, "n_jobs": n_jobs}
-    losses = []
-    for train, test in ShuffleSplit(n_splits, test_size=0.2, random_state=0).split(X):
-        margins = [None, None]
-        if exposure is not None:  # an offset, at the training rows' rate
-            offset = np.log(exposure * y[train].sum() / exposure[train].sum())
-            margins = [offset[train], offset[test]]
-        model = library.XGBRegressor(**params).fit(X.iloc[train], y[train], base_margin=margins[0])
-        predictions = model.predict(X.iloc[test], base_margin=margins[1])
-        losses.append(case.loss(y[test], predictions.astype(np.float64)))
-    return float(np.mean(losses))
+def run(library: str, case: Case, data: tables.Data, options: Any) -> tuple[float, float]:
+    """The test loss, and the seconds that the fit took."""
+    training, test = data.split()
+    params = {"objective": case.objective, **(case.params or {})}
+    model = make(library, data.X, options.threads).set_params(learning_rate=options.rate)
+    model.set_params(**(case.in_lightgbm if library == "lightgbm" else params))
+    rows = np.random.default_rng(0).permutation(len(training.y))[: options.rows]
+    X, y = training.X[rows], training.y[rows]
+    if library == OURS:  # This compiles whatever the table needs.
+        model.set_params(n_estimators=2).fit(X, y).set_params(n_estimators=100)
+    start = time.perf_counter()
+    model.fit(X, y)
+    seconds = time.perf_counter() - start
+    return case.loss(test.y, model.predict(test.X).astype(np.float64)), seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, default=5)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--only", default="", help="objectives whose name holds this")
-    parser.add_argument("--categories", action="store_true", help="in place of numeric codes")
-    args = parser.parse_args()
-    print("| Objective | Table | Labels | XGBoost | xgb_numba | Ratio |\n" + "|---" * 6 + "|")
+    tables.add_arguments(parser, [])
+    parser.add_argument("--rate", type=float, default=0.1)
+    parser.add_argument("--rows", type=int, default=20_000, help="the most to fit of a table")
+    parser.add_argument("--objective", default="", help="only those whose name holds this")
+    options = parser.parse_args()
+    print_machine(options.threads)
+    print_header("Objective", "Tables", "Loss over XGBoost's", "over LightGBM's", "Times faster")
+    all_data = list(tables.chosen(options))
     for case in CASES:
-        for name in case.tables:
-            path = args.folder / f"{name}.parquet"
-            if args.only not in case.objective or not path.exists():
+        if options.objective not in case.objective:
+            continue
+        ratios = defaultdict(list)
+        for data in all_data:
+            if (y := case.labels(data.y)) is None:
                 continue
-            table = read(path, case.labels, as_codes=not args.categories)
-            theirs, ours = (
-                mean_loss(library, case, table, args.splits, args.threads)
-                for library in (xgboost, xgb_numba)
-            )
-            levels = "".join(f" at {at}" for at in (case.params or {}).values())
-            print(
-                f"| `{case.objective}`{levels} | {name} | {case.labels} "
-                f"| {theirs:.5g} | {ours:.5g} | {ours / theirs:.3f} |",
-                flush=True,
-            )
+            loss, seconds = run(OURS, case, data._replace(y=y), options)
+            their_loss, their_seconds = run("xgboost", case, data._replace(y=y), options)
+            ratios["xgboost"].append(loss / their_loss)
+            ratios["speed"].append(their_seconds / seconds)
+            if case.in_lightgbm:
+                ratios["lightgbm"].append(loss / run("lightgbm", case, data, options)[0])
+        means = {name: statistics.geometric_mean(values) for name, values in ratios.items()}
+        print_row(
+            f"`{case.objective}`" + "".join(f" at {at}" for at in (case.params or {}).values()),
+            len(ratios["speed"]),
+            f"{means['xgboost']:.3f}",
+            f"{means['lightgbm']:.3f}" if case.in_lightgbm else "",
+            f"{means['speed']:.1f}",
+        )
 
 
 if __name__ == "__main__":

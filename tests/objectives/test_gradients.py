@@ -14,24 +14,24 @@ rng = np.random.default_rng(0)
 MARGINS, LABELS = rng.uniform(-0.5, 2, N_ROWS), rng.uniform(0.05, 1, N_ROWS)
 
 
-def differentiate(name, margins, constant=0, scale=1.0, labels=LABELS):
-    margins = np.array(margins, ndmin=2)
+def differentiate(name, margins, constant=0, scale=1.0, labels=LABELS, settings=None):
+    margins, targets = np.array(margins, ndmin=2), Targets(labels.reshape(len(labels), -1))
     gradients, hessians = np.empty_like(margins), np.empty_like(margins)
     job = Derivatives(
         margins=margins,
-        labels=labels,
+        labels=np.ascontiguousarray(targets.labels.T),
         weights=np.empty(0),
         gradients=gradients,
         hessians=hessians,
         constants=np.full(len(margins), constant, float),
         scales=np.full(len(margins), scale),
         offsets=np.zeros(len(margins)),
-        totals=np.zeros((2, len(margins), TOTALS)),
-        n_rows=N_ROWS,
+        totals=np.zeros((1 + len(labels) // BLOCK_ROWS, len(margins), TOTALS)),
+        n_rows=len(labels),
         has_weights=False,
         has_hessians=True,
     )
-    run = OBJECTIVES[name].gradients(job, Targets(labels[:, None]), {}, ThreadPool(1))
+    run = OBJECTIVES[name].gradients(job, targets, settings, ThreadPool(1))
     for job.output in range(len(margins)):
         run()
     np.testing.assert_allclose(job.totals[..., 0].sum(axis=0), np.abs(gradients).sum(axis=1))
