@@ -16,8 +16,8 @@ from benchmarks.libraries import OURS, make
 from benchmarks.timing import duration, print_header, print_machine, print_row
 from xgb_numba.boosting import local, shard, trainer
 from xgb_numba.jit.threads import ThreadPool
-from xgb_numba.tree.messages import ONCE, PER_BUILD
-from xgb_numba.tree.partition import RUNS_PER_SLICE
+from xgb_numba.tree.rows.partition import SEGMENTS_PER_SLICE
+from xgb_numba.tree.steps import ONCE, PER_BUILD
 
 # Phases that run on one thread, however many there are.
 SERIAL = ("start_tree", "read_tallies", "choose_splits", "finish_tree", "Python and the rest")
@@ -43,23 +43,23 @@ def profile(model, data):
             for step in steps.steps:
                 per = messages.n_builds if step.per == PER_BUILD else messages.n_pairs
                 count = step.n_tasks * (1 if step.per == ONCE else per)
-                shards.pool.run(step.function, step.state, count)
+                rows.pool.run(step.function, step.state, count)
 
-        before, loop, after = shards.steps
+        before, loop, after = shards._runners["both"].steps
         run(before)
         while messages.n_pairs:
             built = messages.builds["node"][: messages.n_builds].copy()
             run(loop)
             start = time.perf_counter()
             spans = rows.partition.spans.reshape(-1, rows.partition.max_nodes)[
-                ::RUNS_PER_SLICE, built
+                ::SEGMENTS_PER_SLICE, built
             ]
             cells["rows"] += int(np.sum(spans["stop"] - spans["start"]))
             cells["counting"] += time.perf_counter() - start
         run(after)
 
     with (
-        mock.patch.object(local.LocalShards, "grow", grow),
+        mock.patch.object(local.LocalShards, "grow_whole_tree", grow),
         mock.patch.object(ThreadPool, "run", timed(ThreadPool.run)),
         mock.patch.object(trainer, "find_layout", timed(trainer.find_layout, "sketch")),
         mock.patch.object(shard, "bin_table", timed(shard.bin_table, "binning")),

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xgboost
-from sklearn import metrics
 
 import xgb_numba
 from benchmarks import tables

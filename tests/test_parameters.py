@@ -115,6 +115,7 @@ def test_a_setting_without_a_job_warns(params, message):
         ("multi_strategy", "multi_output_tree"),
         ("rate_drop", 1.1),
         ("process_type", "update"),
+        ("updater", "grow"),
         ("objective", "reg:cubic"),
         ("lambdarank_unbiased", True),
         ("top_k", 3),

@@ -75,6 +75,22 @@ def _only(allowed: Any, lacking: str) -> Check:
     return check
 
 
+# The updaters that grow trees, and the tree method that each one is.
+_GROWERS = {
+    "grow_colmaker": "exact",
+    "grow_histmaker": "approx",
+    "grow_quantile_histmaker": "hist",
+    "grow_gpu_approx": "approx",
+    "grow_gpu_hist": "hist",
+}
+
+
+def _updaters(name: str, value: Any) -> list[str]:
+    check = one_of("refresh", "prune", "sync", *_GROWERS)
+    names = [check(name, each.strip()) for each in str(value).split(",")]
+    return [each for each in names if each != "sync"]  # Shards never hold differing trees.
+
+
 def _marker(name: str, value: Any) -> Any:
     if not isinstance(value, numbers.Real):
         raise refusal(name, value, "a number")
@@ -126,11 +142,13 @@ PARAMETERS = {
     "one_drop": Parameter(False, flag),
     "sample_type": Parameter("uniform", one_of("uniform", "weighted")),
     "normalize_type": Parameter("tree", one_of("tree", "forest")),
+    "process_type": Parameter("default", one_of("default", "update")),
+    "updater": Parameter((), _updaters),
+    "refresh_leaf": Parameter(True, flag),
     # Those that xgb_numba has at one value only.
     "multi_strategy": Parameter(
         "one_output_per_tree", one_of("one_output_per_tree", unsupported=("multi_output_tree",))
     ),
-    "process_type": Parameter("default", one_of("default", unsupported=("update",))),
     "lambdarank_unbiased": Parameter(False, _only(False, "a correction of position bias")),
     "lambdarank_bias_norm": Parameter("1", _only("1", "a correction of position bias")),
     "default_direction": Parameter("learn", _only("learn", "a fixed side for missing values")),
@@ -243,7 +261,22 @@ def resolve(params: Mapping[str, Any]) -> dict[str, Any]:
             settings[name] = parameter.default
         if settings[name] is None:
             raise ValueError(f"objective={settings['objective']!r} needs {name}.")
+    _resolve_updaters(settings, params.get("tree_method"))
     return settings
+
+
+def _resolve_updaters(settings: dict[str, Any], given_method: str | None) -> None:
+    """An updater that grows trees is a tree method, and prunes by itself. The others update."""
+    updaters = settings["updater"]
+    if settings["process_type"] == "update":
+        if not updaters or any(name in _GROWERS for name in updaters):
+            raise ValueError("process_type='update' needs updater='refresh', 'prune', or both.")
+    elif updaters:
+        if updaters[0] not in _GROWERS or set(updaters[1:]) - {"prune"}:
+            raise ValueError(f"updater={','.join(updaters)!r} needs process_type='update'.")
+        settings["tree_method"] = _GROWERS[updaters[0]]
+        if given_method not in (None, "auto", settings["tree_method"]):
+            raise ValueError(f"updater={updaters[0]!r} contradicts tree_method={given_method!r}.")
 
 
 def warn_of_unused(settings: Mapping[str, Any]) -> None:
@@ -257,6 +290,8 @@ def warn_of_unused(settings: Mapping[str, Any]) -> None:
         idle["max_bin"] = "tree_method='exact'"
     if not (settings["rate_drop"] or settings["one_drop"]):
         idle |= dict.fromkeys(("skip_drop", "sample_type", "normalize_type"), "rate_drop=0")
+    if "refresh" not in settings["updater"]:
+        idle["refresh_leaf"] = "any updater but 'refresh'"
     for name, cause in idle.items():
         if settings["verbosity"] and np.any(settings[name] != PARAMETERS[name].default):
             warnings.warn(f"{name} has no effect under {cause}.", stacklevel=3)

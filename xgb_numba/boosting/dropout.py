@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xgb_numba.boosting.evaluation import TreeAdder
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.nodes import Forest, Tree
 from xgb_numba.objectives.record import Settings
+from xgb_numba.predict import RunningMargins
 from xgb_numba.tables.table import Table
 
 
@@ -20,7 +20,7 @@ class _Rows:
 
     def __init__(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
         self.margins, self.dropped = margins, np.zeros_like(margins)
-        self._adder = TreeAdder(table, self.dropped, pool)
+        self._adder = RunningMargins(table, self.dropped, pool)
 
     def drop(self, trees: Sequence[tuple[int, Tree]]) -> None:
         self.dropped.fill(0)

@@ -1,4 +1,8 @@
-"""Carries out an objective's leaf rule: grows a tree, and gives its leaves their values."""
+"""Carries out an objective's leaf rule.
+
+A rule's `prepare` comes first, and then its `steps`, which give the tree's leaves their values. If
+it `needs_rows`, they must have reached their leaves before `prepare`.
+"""
 
 import numpy as np
 
@@ -11,29 +15,29 @@ from xgb_numba.tree import FinishedTree, Step
 class NewtonRule:
     """Needs nothing of the rows, so the whole tree is still one compiled call."""
 
+    needs_rows = False
+
     def __init__(self, rule: NewtonLeaves, finished: FinishedTree) -> None:
         self.steps = [Step(tree.write_leaf_values, finished)]
         self._job = tree.Correction(tree=finished)
         if rule.correction is not None:
             self.steps.insert(0, Step(tree.correction_task(rule.correction), self._job))
 
-    def grow(self, shards: Shards, output: int, constant: float, round_rate: float) -> None:
+    def prepare(self, shards: Shards, output: int, constant: float, round_rate: float) -> None:
         self._job.constant, self._job.round_rate = constant, round_rate
-        shards.grow_whole_tree()
 
 
 class QuantileRule:
+    needs_rows = True
+
     def __init__(self, finished: FinishedTree) -> None:
         self.finished = finished
         self.steps = [Step(tree.write_leaf_values, finished)]
         self._subtrees = np.empty(len(finished.nodes), tree.SUBTREE)
 
-    def grow(self, shards: Shards, output: int, constant: float, round_rate: float) -> None:
-        shards.grow_structure()
-        if self.finished.n_nodes:  # A tree that outgrew its arrays has none.
-            weights = self.leaf_weights(shards, shards.gather_residuals(output), constant)
-            tree.replace_leaf_weights(self.finished, weights, self._subtrees)
-            shards.add_leaves()
+    def prepare(self, shards: Shards, output: int, constant: float, round_rate: float) -> None:
+        weights = self.leaf_weights(shards, shards.gather_residuals(output), constant)
+        tree.replace_leaf_weights(self.finished, weights, self._subtrees)
 
     def leaf_weights(self, shards: Shards, ranges: np.ndarray, constant: float) -> np.ndarray:
         """The weighted quantile of each leaf's residuals, at the level `constant`."""
@@ -44,6 +48,7 @@ class QuantileRule:
             tree.choose_buckets(ranges, weights, constant, wanted, chosen, is_filled)
             ranges = shards.keep_buckets(chosen)
         found, above = ranges[:, tree.LOWEST], ranges[:, tree.LOWEST_DROPPED_ABOVE]
+        found = np.where(found < np.inf, found, 0.0)  # A refreshed leaf may have no rows.
         # As with the median of an even count, the quantile may lie midway between two residuals.
         return np.where((is_filled > 0) & (above < np.inf), found / 2 + above / 2, found)
 
@@ -60,7 +65,8 @@ class HuberRule(QuantileRule):
         self.reg_lambda = reg_lambda
 
     def leaf_weights(self, shards: Shards, ranges: np.ndarray, constant: float) -> np.ndarray:
-        lowest, highest = ranges[:, tree.LOWEST].copy(), -ranges[:, tree.MINUS_HIGHEST]
+        ends = np.where(ranges < np.inf, ranges, 0.0)
+        lowest, highest = ends[:, tree.LOWEST], -ends[:, tree.MINUS_HIGHEST]
         medians = super().leaf_weights(shards, ranges, 0.5)
         largest = np.maximum(np.abs(lowest), np.abs(highest))
         units = np.clip(2 * largest, np.finfo(float).tiny, constant)

@@ -45,12 +45,15 @@ def find_start(
         scales = objective.fixed_scale(labels, settings)
     if earlier is not None:
         _check_continuation(earlier, settings, n_outputs)
-        return Start(earlier.intercept, zeros, scales)
+    # Margins replace the intercept, in XGBoost too. So a constant must go into the first trees.
+    has_first_round = earlier is None or settings["process_type"] == "update"
+    offsets = zeros
+    if survey.has_base_margin and has_first_round and objective.offset and not has_own_gradients:
+        offsets = objective.offset(labels, settings)
+    if earlier is not None:
+        return Start(earlier.intercept, offsets, scales)
     if survey.has_base_margin:
-        # The margins replace the intercept, in XGBoost too. So a constant must go into the trees.
-        if objective.offset is None or has_own_gradients:
-            return Start(zeros, zeros, scales)
-        return Start(zeros, objective.offset(labels, settings), scales)
+        return Start(zeros, offsets, scales)
     if settings["base_score"] is not None:
         return Start(_given_intercept(settings["base_score"], objective, n_outputs), zeros, scales)
     if has_own_gradients:

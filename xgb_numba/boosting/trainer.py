@@ -12,6 +12,7 @@ from xgb_numba.boosting.constraints import make_rules
 from xgb_numba.boosting.dropout import Dropout
 from xgb_numba.boosting.local import LocalShards, LocalSource
 from xgb_numba.boosting.plan import OwnGradients, ShardPlan
+from xgb_numba.boosting.refresh import TreeUpdater
 from xgb_numba.boosting.shards import ShardSource
 from xgb_numba.boosting.source import Source, count_outputs
 from xgb_numba.boosting.start import find_start
@@ -28,6 +29,8 @@ from xgb_numba.objectives.scoring import collect_scores, mean_metrics
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.tree import Totals, coarse_layout, fine_bin_count
 
+_OF_UPDATING = ("process_type", "updater", "refresh_leaf")
+
 
 class Trainer:
     """Bins a source's rows, and then adds a round of trees with each call of `boost`."""
@@ -42,6 +45,9 @@ class Trainer:
         earlier: Model | None = None,
     ) -> None:
         """`own_gradients` replace the objective's. `earlier` is the model to continue."""
+        is_update = settings["process_type"] == "update"
+        if is_update:
+            settings = _for_updating(settings, earlier)
         self.source, self.settings, self.metrics, self.earlier = source, settings, metrics, earlier
         self.objective = objective_of(own_gradients or settings["objective"])
         _refuse_what_needs_one_table(source, settings, self.objective)
@@ -73,17 +79,25 @@ class Trainer:
             own_gradients=own_gradients,
             n_targets=survey.n_targets,
             start=start,
-            forest=Forest.from_rounds([]) if earlier is None else earlier.forest,
+            forest=Forest.from_rounds([]) if earlier is None or is_update else earlier.forest,
             metrics=mean_metrics(metrics),
         )
         self.shards = source.open(self.plan)
         self.n_trees, self.n_rounds = self.plan.forest.n_trees, self.plan.forest.n_rounds
         self._builder = TreeBuilder(self.shards, self.plan, survey, pool)
+        self._updater = self._start_updater() if is_update else None
         # Under dart, each round changes earlier trees too, so the model's forest comes from here.
         self.dropout = self._start_dropout(pool) if _has_dropout(settings) else None
         self._offsets = start.offsets.tolist()
         if any(self._offsets):
             self.shards.set_offsets(start.offsets)
+
+    def _start_updater(self) -> TreeUpdater:
+        assert isinstance(self.source, LocalSource)
+        assert isinstance(self.shards, LocalShards)
+        assert self.earlier is not None
+        table, forest = self.source.part.table, self.earlier.forest
+        return TreeUpdater(self.shards, self.plan, table, forest, self.settings)
 
     def _start_dropout(self, pool: ThreadPool) -> Dropout:
         assert isinstance(self.source, LocalSource)
@@ -98,7 +112,9 @@ class Trainer:
     def starting_model(self, params: dict[str, Any], missing: float) -> Model:
         """The model to which the rounds are to be added. `params` are as the user set them."""
         source, earlier = self.source, self.earlier
-        has_missing = any(column.has_missing for column in self.plan.layout.columns)
+        has_missing = bool(self.plan.layout.has_missing.any())
+        if self._updater is not None:  # Training this model further should not update it again.
+            params = {name: params[name] for name in params if name not in _OF_UPDATING}
         return Model(
             forest=self.plan.forest,
             schema=source.schema,
@@ -122,7 +138,7 @@ class Trainer:
         return trees
 
     def _grow_round(self, learning_rate: float) -> list[tuple[int, Tree]]:
-        n_parallel, scales = self.settings["num_parallel_tree"], self._round_scales()
+        scales = self._round_scales()
         if self.plan.own_gradients is not None:
             self._take_own_gradients()
         trees = []
@@ -130,20 +146,28 @@ class Trainer:
             if output == 0 or self.objective.outputs_take_turns:
                 totals = self.shards.differentiate(self.n_rounds, output, scales)
             self._check_totals(totals[output])
-            for _ in range(n_parallel):
-                # Python's hash of a tuple of integers is the same in every process.
-                seed = hash((self.settings["random_state"] % 2**61, self.n_trees))
-                tree = self._builder.grow(
-                    output, totals[output], seed, learning_rate, n_parallel, offset
-                )
-                trees.append((output, tree))
-                self.n_trees += 1
+            own = self._parallel_trees(output, totals[output], learning_rate, offset)
+            trees += [(output, tree) for tree in own]
+            self.n_trees += len(own)
         if any(self._offsets):  # The trees now hold them.
             self._offsets = [0.0] * self.n_outputs
             self.shards.set_offsets(np.zeros(self.n_outputs))
         self.shards.add_to_evaluations(trees)
         self.n_rounds += 1
         return trees
+
+    def _parallel_trees(
+        self, output: int, totals: Totals, rate: float, offset: float
+    ) -> list[Tree]:
+        if self._updater is not None:
+            old = self._updater.old_trees(self.n_rounds, output)
+            return [
+                self._updater.update(tree, output, totals, rate, len(old), offset) for tree in old
+            ]
+        count, state = self.settings["num_parallel_tree"], self.settings["random_state"] % 2**61
+        # Python's hash of a tuple of integers is the same in every process.
+        seeds = [hash((state, self.n_trees + index)) for index in range(count)]
+        return [self._builder.grow(output, totals, seed, rate, count, offset) for seed in seeds]
 
     def evaluate(self) -> list[dict[str, float]]:
         """Each evaluation set's scores, by metric."""
@@ -188,6 +212,17 @@ class Trainer:
             )
 
 
+def _for_updating(settings: Settings, earlier: Model | None) -> Settings:
+    if earlier is None:
+        raise ValueError("process_type='update' needs a model to update: pass xgb_model.")
+    if _has_dropout(settings):
+        raise ValueError(
+            "process_type='update' cannot drop trees: set rate_drop and one_drop to 0."
+        )
+    # No split is searched for, and every row counts.
+    return {**settings, "tree_method": "hist", "subsample": 1.0}
+
+
 def _has_dropout(settings: Settings) -> bool:
     return settings["rate_drop"] > 0 or settings["one_drop"]
 
@@ -196,6 +231,7 @@ def _refuse_what_needs_one_table(source: Source, settings: Settings, objective: 
     needs = {
         objective.name: objective.needs_all_rows,
         "Dropout (rate_drop or one_drop)": _has_dropout(settings),
+        "process_type='update'": settings["process_type"] == "update",
     }
     for name, is_needed in needs.items():
         if is_needed and not isinstance(source, LocalSource):

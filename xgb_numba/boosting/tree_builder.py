@@ -58,10 +58,21 @@ class TreeBuilder:
             self._start_tree(grower, units, output, seed, sampling_rate)
             grower.tree.learning_rate = round_rate / n_parallel
             grower.tree.offset = offset / n_parallel
-            self._leaf_rule.grow(self.shards, output, self.constants[output], round_rate)
+            self._grow_with_leaves(grower, output, round_rate)
             if not grower.is_full:
                 return grower.tree.copy_out()
             self._node_limit, self._grower = 8 * self._node_limit, None
+
+    def _grow_with_leaves(self, grower: Grower, output: int, round_rate: float) -> None:
+        rule, shards, constant = self._leaf_rule, self.shards, self.constants[output]
+        if not rule.needs_rows:
+            rule.prepare(shards, output, constant, round_rate)
+            shards.grow_whole_tree()
+            return
+        shards.grow_structure()
+        if not grower.is_full:
+            rule.prepare(shards, output, constant, round_rate)
+            shards.add_leaves()
 
     def _grower_for(self, n_words: int) -> Grower:
         """A grower whose sums have this many words."""

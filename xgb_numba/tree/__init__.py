@@ -24,6 +24,7 @@ from xgb_numba.tree.fixed_point import MAX_COUNTED_ROWS, N_TOTALS, Totals, Units
 from xgb_numba.tree.grower.grower import Grower
 from xgb_numba.tree.leaves.corrected import Correction, correction_task
 from xgb_numba.tree.leaves.finished_tree import FinishedTree, write_leaf_values
+from xgb_numba.tree.leaves.given_structure import GivenStructure
 from xgb_numba.tree.leaves.huber import PULL_AT_MEDIAN, PULL_AT_ZERO, SHARE_AT_MEDIAN
 from xgb_numba.tree.leaves.quantiles import (
     LOWEST,
@@ -57,6 +58,7 @@ __all__ = [
     "CoarseBinChooser",
     "Correction",
     "FinishedTree",
+    "GivenStructure",
     "Grower",
     "LeafRequest",
     "LeafResiduals",

@@ -1,10 +1,12 @@
 """How a tree is to be grown, with every parameter resolved."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from xgb_numba.binning.layout import Layout
+from xgb_numba.tree.gain import Penalties
 
 UNLIMITED = 2**31 - 1
 
@@ -45,6 +47,16 @@ class TreeRules:
         """Whether a score is plainly G² / (H + λ), and children need only enough hessian."""
         limits_weights = self.reg_alpha or self.max_delta_step or self.monotone.any()
         return not limits_weights and self.min_child_samples == 1
+
+    def penalties(self) -> Penalties:
+        return Penalties(
+            reg_lambda=self.reg_lambda,
+            reg_alpha=self.reg_alpha,
+            gamma=self.gamma,
+            min_child_weight=self.min_child_weight,
+            min_child_samples=self.min_child_samples if self.min_child_samples > 1 else 0,
+            max_delta_step=self.max_delta_step or math.inf,
+        )
 
     def charges_categories(self, layout: Layout) -> bool:
         most = int(layout.features["n_seen_categories"].max())

@@ -5,7 +5,6 @@ repeat:  [shards: apply splits, build histograms]  ->  search  ->  choose_splits
 finish_tree  ->  [shards: apply the last splits]
 """
 
-import math
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from xgb_numba.binning.layout import Layout
 from xgb_numba.model.nodes import NODE
 from xgb_numba.tree.buffer_sizes import BufferSizes
 from xgb_numba.tree.fixed_point import Encoding, Units
-from xgb_numba.tree.gain import Penalties
 from xgb_numba.tree.grower.allowed_features import (
     FeaturePool,
     NodeFeatures,
@@ -162,17 +160,9 @@ class Grower:
 
 
 def _limits(rules: TreeRules, n_rows: int) -> Limits:
-    penalties = Penalties(
-        reg_lambda=rules.reg_lambda,
-        reg_alpha=rules.reg_alpha,
-        gamma=rules.gamma,
-        min_child_weight=rules.min_child_weight,
-        min_child_samples=rules.min_child_samples if rules.min_child_samples > 1 else 0,
-        max_delta_step=rules.max_delta_step or math.inf,
-    )
     return Limits(
         encoding=Encoding(),
-        penalties=penalties,
+        penalties=rules.penalties(),
         max_depth=rules.max_depth,
         max_nodes=2 * rules.max_leaves - 1,
         n_rows=n_rows,

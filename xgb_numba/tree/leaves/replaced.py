@@ -33,7 +33,8 @@ def _summarise_subtrees(tree: FinishedTree, subtrees: Records) -> None:
             subtree.lowest, subtree.highest = node.weight, node.weight
         else:
             left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
-            node.weight = (left.weight * left.cover + right.weight * right.cover) / node.cover
+            left_share = left.cover / node.cover if node.cover > 0 else 0.5
+            node.weight = left.weight * left_share + right.weight * (1 - left_share)
             subtree.lowest = min(subtrees[node.left].lowest, subtrees[node.left + 1].lowest)
             subtree.highest = max(subtrees[node.left].highest, subtrees[node.left + 1].highest)
 
