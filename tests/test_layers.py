@@ -1,4 +1,4 @@
-"""Each folder imports only from the layers below it, and no modules import each other in a circle."""
+"""Each folder imports only from the layers below it, and no imports form a circle."""
 
 import ast
 import graphlib

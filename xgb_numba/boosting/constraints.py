@@ -92,8 +92,11 @@ def _monotone(given: Any, schema: Schema) -> np.ndarray:
         position = columns.position(feature)
         if sign not in (-1, 0, 1):
             raise ValueError(f"{name} must hold -1, 0 or 1, not {sign!r}.")
-        if sign and position in schema.n_categories:
-            raise ValueError(f"{name} cannot order the categories of {schema.name(position)!r}.")
+        if sign and position in schema.n_categories and position not in schema.ordered:
+            raise ValueError(
+                f"{name} cannot order the categories of {schema.name(position)!r}. Make it an "
+                "ordered category, such as pandas.Categorical(..., ordered=True)."
+            )
         signs[position] = sign
     return signs
 

@@ -60,7 +60,7 @@ def mean_area(targets: Targets, scores: np.ndarray, area: Area) -> float:
 
 def _mean_over_queries(targets: Targets, scores: np.ndarray, area: Area) -> float:
     """A query whose labels are all alike has no area, and is left out."""
-    each = np.split(targets.by_query.rows, targets.by_query.starts[1:-1])
+    each = targets.by_query.split()
     areas = np.array(
         [mean_area(Targets(targets.labels[rows]), scores[rows], area) for rows in each]
     )

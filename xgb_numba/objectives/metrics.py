@@ -4,6 +4,7 @@ A `MeanMetric` is summed shard by shard. Any other needs all of an evaluation se
 """
 
 import dataclasses
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -205,10 +206,24 @@ def _check_fits_objective(base_name: str, settings: Settings) -> None:
 def _score_function(
     function: Any, name: str, transform: Any, targets: Targets, margins: np.ndarray
 ) -> NamedScores:
-    """For `function(y_true, y_pred)`, which gets `sample_weight=` if the rows have weights."""
+    """For `function(y_true, y_pred)`, which gets `sample_weight=` if the rows have weights.
+
+    Rows that have queries are scored one query at a time, as in XGBoost.
+    """
+    if targets.queries is not None:
+        return [(name, _mean_over_queries(function, targets, transform(margins)))]
     weights = {} if targets.weights is None else {"sample_weight": targets.weights.copy()}
     labels, predicted = copy_for_user(targets.labels), copy_for_user(transform(margins))
     return [(name, float(function(labels, predicted, **weights)))]
+
+
+def _mean_over_queries(function: Any, targets: Targets, predicted: np.ndarray) -> float:
+    """A query of one row has no order, and is left out."""
+    has_order = targets.by_query.sizes > 1
+    queries = itertools.compress(targets.by_query.split(), has_order)
+    scores = [function(targets.labels[rows, 0], predicted[rows, 0]) for rows in queries]
+    weights = None if targets.query_weights is None else targets.query_weights[has_order]
+    return float(np.average(scores, weights=weights)) if scores else math.nan
 
 
 def _score_native(

@@ -41,6 +41,10 @@ class Queries(NamedTuple):
     def longest(self) -> int:
         return int(self.sizes.max(initial=0))
 
+    def split(self) -> list[np.ndarray]:
+        """The rows of each query."""
+        return np.split(self.rows, self.starts[1:-1])
+
     def ranked(self, scores: np.ndarray) -> np.ndarray:
         """`rows`, with those of each query from the highest score to the lowest."""
         ranked, spare = np.empty_like(self.rows), np.empty(self.longest, np.int64)

@@ -37,9 +37,19 @@ def _default_metric(name: str, settings: Settings) -> str:
     return f"{name}@{_pair_count(settings)}" if is_cut else name
 
 
+def _check_weights(targets: Targets) -> None:
+    """Unequal weights would make a pair push one of its rows harder than the other."""
+    if targets.weights is None or targets.query_weights is None:
+        return
+    queries = targets.by_query
+    if (targets.weights[queries.rows] != np.repeat(targets.query_weights, queries.sizes)).any():
+        raise ValueError("In ranking a weight belongs to a query, so all its rows must share it.")
+
+
 def _prepare(
     measure: int, job: Derivatives, targets: Targets, settings: Settings, pool: ThreadPool
 ) -> Callable[[], None]:
+    _check_weights(targets)
     queries, gains = targets.by_query, np.ascontiguousarray(targets.labels[:, 0])
     draws_pairs = settings["lambdarank_pair_method"] == "mean"
     ideal_gains = np.ones(len(queries.ids))

@@ -5,7 +5,6 @@ repeat:  [shards: apply splits, build histograms]  ->  search  ->  choose_splits
 finish_tree  ->  [shards: apply the last splits]
 """
 
-
 import numpy as np
 
 from xgb_numba.binning.layout import Layout

@@ -1,6 +1,5 @@
 """Stands in for the grower where a tree's splits are given, and only its leaves are fitted."""
 
-
 import numpy as np
 
 from xgb_numba.jit.buffers import Floats, Ints
