@@ -126,7 +126,7 @@ def test_a_bad_value_is_named_and_leaves_the_earlier_fit(name, value):
     model = XGBRegressor(n_estimators=2).fit(X, y)
     booster = model.get_booster()
     with pytest.raises(ValueError, match=name):
-        model.set_params(**{name: value}).fit(X, y)
+        model.set_params(**{name: value}).fit(X, y, eval_set=[(X, y)])
     assert model.get_booster() is booster
 
 

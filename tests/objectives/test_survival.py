@@ -63,7 +63,9 @@ def test_aft_derivatives(law):
 
     gradients, hessians = ours(margins)
     np.testing.assert_allclose(gradients, derivative(loss, margins), atol=1e-6)
-    np.testing.assert_allclose(hessians, derivative(lambda m: ours(m)[0], margins), atol=1e-5)
+    curvatures = derivative(lambda m: ours(m)[0], margins)
+    floor = np.abs(gradients) / sigma / 100
+    np.testing.assert_allclose(hessians, np.maximum(curvatures, floor), atol=1e-5)
 
 
 @pytest.mark.parametrize("law", LAWS)
@@ -122,4 +124,6 @@ def test_cox_weights_are_repeated_rows_in_any_order():
 )
 def test_bad_bounds_are_named(labels, params, message):
     with pytest.raises(ValueError, match=message):
-        XGBRegressor(**{"objective": "survival:aft"} | params).fit(X, labels)
+        XGBRegressor(**{"objective": "survival:aft"} | params).fit(
+            X, labels, eval_set=[(X, labels)]
+        )

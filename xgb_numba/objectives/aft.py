@@ -25,6 +25,9 @@ from xgb_numba.objectives.targets import Targets
 from xgb_numba.parameter_checks import Parameter, one_of, real_number
 
 _LARGEST_DERIVATIVE = 15.0  # XGBoost's limit on gradients and hessians
+# Far out in a tail the hessian vanishes, and min_child_weight would forbid the split that such rows
+# need. So a row's hessian is raised until its own Newton step is at most this many times σ.
+_LONGEST_STEP = 100.0
 _NARROW = 1e-5  # Bounds that are closer than this, in units of σ, are as good as a seen time.
 _LEAST_LIKELIHOOD = 1e-12  # XGBoost's, in the metric
 
@@ -120,6 +123,7 @@ def _task_for(distribution: Callable[[float], Values]) -> task:
             is_seen = high - low < _NARROW
             gradient = select(is_seen, slope_low, slope) * per_sigma
             hessian = select(is_seen, -bend, curvature) * per_sigma * per_sigma
+            hessian = max(hessian, abs(gradient) * per_sigma / _LONGEST_STEP)
             gradients[row] = clamp(gradient, -_LARGEST_DERIVATIVE, _LARGEST_DERIVATIVE)
             hessians[row] = clamp(hessian, LEAST_HESSIAN, _LARGEST_DERIVATIVE)
         total_block(job, 0, block)
