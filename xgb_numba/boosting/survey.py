@@ -1,6 +1,5 @@
 """What a fit learns of all its rows before it starts: their labels, weights and cuts."""
 
-import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
@@ -10,8 +9,9 @@ import numpy as np
 
 from xgb_numba.binning.choose import choose_layout
 from xgb_numba.binning.layout import Layout
+from xgb_numba.binning.weights import WeightScale
 from xgb_numba.boosting.source import Part, Source
-from xgb_numba.jit.maths import exact_sum, unit_for
+from xgb_numba.jit.maths import exact_sum
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.objectives import objective_of
 from xgb_numba.objectives.record import Settings
@@ -19,9 +19,6 @@ from xgb_numba.objectives.targets import Targets
 
 # Labels that are all smaller than this would have gains, which are squares, too small for a float.
 SMALLEST_LABEL_SCALE = 1e-100
-
-# The weights are scaled up until their total is this share of the rows, or else this many rows.
-_LEAST_MEAN_WEIGHT, _ENOUGH_WEIGHT = 0.1, 100
 
 
 class Weighting(NamedTuple):
@@ -43,7 +40,7 @@ class Weighting(NamedTuple):
         """As whole numbers, whose sums are exact. scale_pos_weight has no part in them."""
         if targets.weights is None:
             return None
-        return np.ceil(targets.weights / self.divisor / self.whole_unit)
+        return WeightScale(self.divisor, self.whole_unit).whole_weights(targets.weights)
 
 
 class Survey(NamedTuple):
@@ -96,12 +93,12 @@ def survey_rows(source: Source, settings: Settings) -> Survey:
     tally = source.reduce(partial(_tally_part, settings["objective"], parameters), _merge_tallies)
     _check_tally(tally)
     positives, n_targets = parameters.get("scale_pos_weight", 1), len(tally.largest_labels)
-    divisor = _weight_divisor(tally)
+    divisor, whole_unit = WeightScale.of(tally.total_weight, tally.heaviest, tally.n_weighted)
     total = tally.total_weight / Fraction(divisor)
     if positives != 1 and n_targets > 1:
         raise ValueError("scale_pos_weight needs a y of one column.")
     return Survey(
-        weighting=Weighting(divisor, positives, unit_for(math.frexp(total)[1])),
+        weighting=Weighting(divisor, positives, whole_unit),
         n_weighted=tally.n_weighted,
         has_unit_weights=tally.heaviest == divisor and total == tally.n_weighted and positives == 1,
         n_targets=n_targets,
@@ -120,17 +117,6 @@ def _check_tally(tally: _Tally) -> None:
                 f"y is too small to learn from: its largest value is {largest:g} in size, and the "
                 f"limit is {SMALLEST_LABEL_SCALE:g}. Multiply it by a constant."
             )
-
-
-def _weight_divisor(tally: _Tally) -> float:
-    """Beside λ = 1 and min_child_weight = 1, small weights would allow little or no model.
-
-    So they are scaled up until the largest is 1, and further if that one outweighs all the rest.
-    Whole weights never are, and so still equal repeated rows.
-    """
-    least_total = Fraction(min(_LEAST_MEAN_WEIGHT * tally.n_weighted, _ENOUGH_WEIGHT))
-    by_total = max(float(tally.total_weight / least_total), math.ulp(0))
-    return min(1.0, tally.heaviest, by_total)
 
 
 def _on_table(
