@@ -1,7 +1,7 @@
 """A table's values as bin codes, column by column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +10,10 @@ from scipy import sparse
 from xgb_numba.binning.layout import PACKED, PRESORTED, SPARSE, WIDE, Layout
 from xgb_numba.binning.locate import GRID, grid_size, lay_grid, locate, locate_in_grid
 from xgb_numba.binning.sketch import column_groups
-from xgb_numba.jit.buffers import CACHE_LINE, Floats, Ints, Records, aligned_zeros
+from xgb_numba.jit.buffers import CACHE_LINE, Floats, Ints, Records
 from xgb_numba.jit.decorators import kernel
 from xgb_numba.jit.threads import ThreadPool
-from xgb_numba.tables.table import Table
+from xgb_numba.tables.table import Allocate, Table
 
 _DENSE = PACKED, WIDE, PRESORTED
 
@@ -27,9 +27,10 @@ class Bins:
     # A `csc_array` of (rows, features), which holds the cell of each entry of a sparse feature.
     # It is None if no feature is sparse.
     entries: Any
+    allocate: Allocate  # which made `codes`, and is to make any other copy of them
 
     @classmethod
-    def empty(cls, layout: Layout, n_rows: int, entries: Any) -> Self:
+    def empty(cls, layout: Layout, n_rows: int, entries: Any, allocate: Allocate) -> Self:
         """Bins whose dense columns are yet to be filled."""
         dense = layout.stored_as(*_DENSE)
         n_bytes = np.zeros(len(layout.features), np.int64)
@@ -37,14 +38,14 @@ class Bins:
         n_bytes *= n_rows
         n_bytes += -n_bytes % CACHE_LINE  # so that each column starts on a cache line
         code_starts = np.cumsum(n_bytes) - n_bytes
-        codes = aligned_zeros(int(n_bytes.sum()), np.uint8)
-        return cls(layout, n_rows, codes, code_starts, entries)
+        codes = allocate(int(n_bytes.sum()), np.uint8)
+        return cls(layout, n_rows, codes, code_starts, entries, allocate)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        stored = [part.entries for part in parts if part.entries is not None]
-        entries = sparse.vstack(stored, format="csc") if stored else None
-        whole = cls.empty(parts[0].layout, sum(part.n_rows for part in parts), entries)
+        entries = _stacked([part.entries for part in parts])
+        n_rows = sum(part.n_rows for part in parts)
+        whole = cls.empty(parts[0].layout, n_rows, entries, parts[0].allocate)
         for feature in whole.layout.stored_as(*_DENSE).tolist():
             np.concatenate([part.column(feature) for part in parts], out=whole.column(feature))
         return whole
@@ -56,9 +57,28 @@ class Bins:
         return self.codes[start : start + code_bytes * self.n_rows].view(f"u{code_bytes}")
 
 
+def _stacked(entries: list[Any]) -> Any:
+    """The `Bins.entries` of a table, from those of its parts."""
+    if len(entries) == 1 or entries[0] is None:
+        return entries[0]
+    return sparse.vstack(entries, format="csc")
+
+
 def bin_table(table: Table, layout: Layout, pool: ThreadPool) -> Bins:
     """Turns every value of a table into its code."""
-    bins = Bins.empty(layout, table.n_rows, _bin_entries(table, layout, pool))
+    bins = Bins.empty(layout, table.n_rows, None, table.allocate)
+
+    def bin_batch(rows: slice, batch: Table) -> Any:
+        entries = _bin_entries(batch, layout, pool)
+        _fill_columns(bins, rows, batch, pool)
+        return entries
+
+    return replace(bins, entries=_stacked(table.map_batches(bin_batch)))
+
+
+def _fill_columns(bins: Bins, rows: slice, table: Table, pool: ThreadPool) -> None:
+    """Writes the codes of the dense features. `table` holds those rows."""
+    layout = bins.layout
     dense = layout.stored_as(*_DENSE)
     n_codes = layout.features["n_codes"]
 
@@ -66,10 +86,10 @@ def bin_table(table: Table, layout: Layout, pool: ThreadPool) -> Bins:
         for feature, values in zip(dense[group].tolist(), table.columns(dense[group]), strict=True):
             # Missing takes the last code. Where it has none of its own, only a row of weight 0
             # can be missing. That adds nothing to any histogram, so the last bin will do.
-            locate(values, layout.edges(feature), int(n_codes[feature]) - 1, bins.column(feature))
+            last_code = int(n_codes[feature]) - 1
+            locate(values, layout.edges(feature), last_code, bins.column(feature)[rows])
 
     pool.map(bin_group, column_groups(table, len(dense), pool))
-    return bins
 
 
 @kernel

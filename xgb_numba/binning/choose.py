@@ -17,12 +17,15 @@ from xgb_numba.binning.short_columns import (
 )
 from xgb_numba.binning.sketch import Request, Summary, merge_each, sketch, summarise_table
 from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.tables.batched import BatchedTable
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
 
 # `reduce(function, combine)` calls `function(table, weights, pool)` on each part of the rows, and
 # returns `combine` of the list of results. The weights are whole numbers, or None if all are 1.
-Reduce = Callable[[Callable[[Table, Any, ThreadPool], Any], Callable[[list[Any]], Any]], Any]
+OnTable = Callable[[Table, Any, ThreadPool], Any]
+Combine = Callable[[list[Any]], Any]
+Reduce = Callable[[OnTable, Combine], Any]
 
 _BUCKETS_PER_BIN = 32
 
@@ -35,6 +38,28 @@ class TableFacts(Protocol):
     is_sparse: bool
     fill: float
     features_at_once: int  # to sketch in one pass over the rows
+
+
+def features_at_once(table: Table, pool: ThreadPool) -> int:
+    """How many features to sketch together. A sketch takes up to 200 kB for each."""
+    if isinstance(table, BatchedTable):  # Each group of features costs one more pass.
+        return table.schema.n_features if table.is_sparse else 512
+    return 4096 if table.is_sparse else 32 * pool.size
+
+
+def _over_batches(
+    function: OnTable, combine: Combine, table: Table, weights: np.ndarray | None, pool: ThreadPool
+) -> Any:
+    """Each batch's result is combined at once, since all of them might not fit in memory."""
+    so_far = None
+
+    def add_batch(rows: slice, batch: Table) -> None:
+        nonlocal so_far
+        own = function(batch, None if weights is None else weights[rows], pool)
+        so_far = own if so_far is None else combine([so_far, own])
+
+    table.map_batches(add_batch)
+    return so_far
 
 
 def _summarise(
@@ -109,8 +134,12 @@ def _sparse_bins(reduce: Reduce, facts: TableFacts, max_bin: int | None) -> BinR
     return BinRanges.concatenate([listed, *found]).take(sources)
 
 
-def choose_layout(reduce: Reduce, facts: TableFacts, max_bin: int | None) -> Layout:
+def choose_layout(reduce_parts: Reduce, facts: TableFacts, max_bin: int | None) -> Layout:
     """With no `max_bin`, each distinct value gets a bin, as `tree_method="exact"` needs."""
+
+    def reduce(function: OnTable, combine: Combine) -> Any:
+        return reduce_parts(partial(_over_batches, function, combine), combine)
+
     if facts.is_sparse:
         ranges = _sparse_bins(reduce, facts, max_bin)
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from xgb_numba.binning.choose import features_at_once
 from xgb_numba.boosting.evaluation import EvaluationRows, check_evaluation
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.shard import BinnedPart, Shard
@@ -72,7 +73,7 @@ class LocalSource:
         self.schema, self.n_rows = table.schema, table.n_rows
         self.is_sparse, self.fill = table.is_sparse, table.fill
         self.cache = part.cache
-        self.features_at_once = 4096 if table.is_sparse else 32 * pool.size
+        self.features_at_once = features_at_once(table, pool)
         is_long = (
             table.n_rows >= _MIN_THREADED_COLUMN and _cells(table) >= 64 * _MIN_THREADED_COLUMN
         )

@@ -1,23 +1,29 @@
-"""`DMatrix` and `QuantileDMatrix`."""
+"""`DMatrix`, which holds a table together with its labels, weights and other fields."""
 
 import copy
-import operator
 import os
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from xgb_numba.binning.layout import MAX_BIN, Layout
+from xgb_numba.binning.layout import Layout
 from xgb_numba.dmatrix.contents import bin_boundaries, count_present, layout_of, present_values
+from xgb_numba.dmatrix.data_iter import DataIter
 from xgb_numba.dmatrix.files import FileContents, read_file, write_binary
+from xgb_numba.dmatrix.passes import read_iterator
+from xgb_numba.dmatrix.table_reader import TableReader
+from xgb_numba.jit.buffers import aligned_zeros
+from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.tables.batched import BatchedTable, refuse
 from xgb_numba.tables.categories import Categories
+from xgb_numba.tables.on_disk import on_disk
 from xgb_numba.tables.queries import query_sizes, read_queries, read_query_weights
-from xgb_numba.tables.read import read_extending, read_training
+from xgb_numba.tables.read import read_extending
 from xgb_numba.tables.retype import retyped
 from xgb_numba.tables.schema import renamed, type_names
-from xgb_numba.tables.table import Table
-from xgb_numba.tables.targets import read_bound, read_labels, read_margins, read_weights
+from xgb_numba.tables.table import Allocate, Table
+from xgb_numba.tables.targets import read_any_margins, read_bound, read_labels, read_weights
 from xgb_numba.tables.values import is_marker
 
 DEFAULT_MAX_BIN = 256
@@ -41,9 +47,10 @@ class DMatrix:
 
     Parameters
     ----------
-    data : table or path
+    data : table, path or DataIter
         An array, data frame, sparse matrix or list of rows. A path names a file that
-        `save_binary` wrote or, if it ends in ``?format=libsvm``, a LIBSVM file.
+        `save_binary` wrote or, if it ends in ``?format=libsvm``, a LIBSVM file. A `DataIter`
+        brings the other fields with its batches. If it has a `cache_prefix`, the copy is on disk.
     label : array-like of shape (rows,) or (rows, targets), optional
         What to predict.
     weight : array-like of shape (rows,) or (queries,), optional
@@ -52,8 +59,10 @@ class DMatrix:
         The margin from which each row starts, in place of the intercept.
     missing : float, optional
         A number that means "missing", beside NaN. Without one, a model's own applies.
-    silent, nthread : optional
-        Making a `DMatrix` prints nothing and uses one thread, whatever these allow.
+    silent : bool, optional
+        Making a `DMatrix` prints nothing, whatever this allows.
+    nthread : int, optional
+        The most threads to use. Only binning the batches of a `DataIter` takes more than one.
     feature_names : sequence of str, optional
         Names for the columns, in place of a frame's own.
     feature_types : sequence of str, or the result of `get_categories`, optional
@@ -78,6 +87,7 @@ class DMatrix:
     (['float', 'c'], 3)
     """
 
+    table: Table
     max_bin: int | None = None
     labels: np.ndarray | None = None  # (rows, targets)
     weights: np.ndarray | None = None  # (rows,), even if they were given for each query
@@ -112,22 +122,29 @@ class DMatrix:
             raise ValueError("data_split_mode must be 0: a table cannot be split by columns.")
         self.missing = np.nan if missing is None else missing
         self.cache: dict[Any, Any] = {}
-        if isinstance(data, str | os.PathLike):
+        columns = {"feature_names": feature_names, "feature_types": feature_types}
+        fields = {
+            "label": label,
+            "weight": weight,
+            "base_margin": base_margin,
+            "group": group,
+            "qid": qid,
+            "label_lower_bound": label_lower_bound,
+            "label_upper_bound": label_upper_bound,
+            "feature_weights": feature_weights,
+        }
+        read = TableReader(self.missing, enable_categorical)
+        if isinstance(data, DataIter):
+            _refuse_beside_iterator(fields | columns)
+            self._take_batches(data, read, nthread)
+        elif isinstance(data, str | os.PathLike):
             self._load(data)
-            self.set_info(feature_names=feature_names, feature_types=feature_types)
+            self.set_info(**columns)
         else:
-            table = self._read(data, feature_names, feature_types, enable_categorical)
+            table = read(data, feature_names, feature_types)
             self.table = table.take(np.arange(table.n_rows))
-        self.set_info(
-            label=label,
-            weight=weight,
-            base_margin=base_margin,
-            group=group,
-            qid=qid,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-            feature_weights=feature_weights,
-        )
+            self._declared_types = _as_list(feature_types)
+        self.set_info(**fields)
 
     def _load(self, location: str | os.PathLike[str]) -> None:
         self.table, fields = read_file(location, self.missing)
@@ -136,22 +153,24 @@ class DMatrix:
         self.missing = self.table.missing
         self.set_info(**fields)
 
-    def _read(self, data: Any, names: Any, types: Any, enable_categorical: bool) -> Table:
-        if isinstance(types, Categories):
-            table = read_extending(data, types.schema, missing=self.missing)
-            return table if names is None else table.under(renamed(table.schema, names))
-        self._declared_types = _as_list(types)
-        return read_training(
-            data,
-            missing=self.missing,
-            feature_types=types,
-            feature_names=names,
-            enable_categorical=enable_categorical,
-            allow_empty=True,
-        )
+    def _take_batches(self, iterator: DataIter, read: TableReader, nthread: int | None) -> None:
+        prefix = iterator.cache_prefix
+        allocate = aligned_zeros if prefix is None else on_disk(prefix)
+        self._survey_batches(iterator, read, allocate).keep_values()
+
+    def _survey_batches(
+        self, iterator: DataIter, read: TableReader, allocate: Allocate
+    ) -> BatchedTable:
+        """Makes the first pass, which gives everything but the features' values."""
+        table, fields, declared_types = read_iterator(iterator, read, allocate)
+        self.table, self._declared_types = table, _as_list(declared_types)
+        self.set_info(**fields)
+        return table
 
     def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
         """Writes a file that `DMatrix(fname)` reads. The format is not XGBoost's."""
+        if isinstance(self.table, BatchedTable):
+            refuse("save_binary")
         fields = {field: getattr(self, attribute) for field, attribute in _FIELDS.items()}
         given = {field: values for field, values in fields.items() if values is not None}
         write_binary(fname, FileContents(self.table, given))
@@ -207,8 +226,7 @@ class DMatrix:
 
     def set_base_margin(self, margin: Any) -> None:
         """Sets each row's starting margin. Several outputs may come flat, row after row."""
-        n_outputs = max(np.size(margin) // max(self.num_row(), 1), 1)
-        self.base_margin = copy.copy(read_margins(margin, self.num_row(), n_outputs))
+        self.base_margin = copy.copy(read_any_margins(margin, self.num_row()))
 
     def set_group(self, group: Any) -> None:
         """Sets the number of rows in each query, for ranking."""
@@ -290,9 +308,8 @@ class DMatrix:
         """
         layout = next((own for own in self.cache.values() if isinstance(own, Layout)), None)
         if layout is None:
-            if not self.num_row() or (self.weights is not None and not self.weights.any()):
-                raise ValueError("A DMatrix has bins only if it has a row with a weight above 0.")
-            layout = layout_of(self.table, self.weights, self.max_bin or DEFAULT_MAX_BIN)
+            max_bin = self.max_bin or DEFAULT_MAX_BIN
+            layout = layout_of(self.table, self.weights, max_bin, ThreadPool(1))
         return bin_boundaries(layout, self.table.schema)
 
     @property
@@ -336,40 +353,6 @@ class DMatrix:
         return part
 
 
-class QuantileDMatrix(DMatrix):
-    """A `DMatrix` that fixes `max_bin`.
-
-    Parameters
-    ----------
-    data, label, **options
-        As for `DMatrix`.
-    max_bin : int, optional
-        The most bins that a feature may have. Training must then use the same number.
-    ref : DMatrix, optional
-        The training table, if this one is for evaluation. It lends its `max_bin`. An evaluation
-        set is scored on its own values and not on bins, so the scores do not depend on `ref`.
-    """
-
-    def __init__(
-        self,
-        data: Any,
-        label: Any = None,
-        *,
-        max_bin: int | None = None,
-        ref: DMatrix | None = None,
-        **options: Any,
-    ) -> None:
-        if max_bin is not None and not 2 <= operator.index(max_bin) <= MAX_BIN:
-            raise ValueError(f"max_bin must be from 2 to {MAX_BIN:,}, but it is {max_bin}.")
-        super().__init__(data, label, **options)
-        self.max_bin = ref.max_bin if max_bin is None and ref is not None else max_bin
-        self._ref = ref
-
-    def get_quantile_cut(self) -> tuple[np.ndarray, np.ndarray]:
-        """The boundaries of the bins, as for `DMatrix`. With a `ref`, they are that table's."""
-        return super().get_quantile_cut() if self._ref is None else self._ref.get_quantile_cut()
-
-
 def labelled(data: Any) -> DMatrix:
     """Refuses what cannot be trained or scored on."""
     if not isinstance(data, DMatrix):
@@ -378,6 +361,12 @@ def labelled(data: Any) -> DMatrix:
     if (data.labels is None and not has_bounds) or not data.num_row():
         raise ValueError("Training and evaluation each need a DMatrix with rows and a label.")
     return data
+
+
+def _refuse_beside_iterator(arguments: dict[str, Any]) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(f"With a DataIter, {name} goes to input_data, with each batch.")
 
 
 def _as_list(feature_types: Any) -> list[str] | None:

@@ -26,6 +26,7 @@ from xgb_numba.predict.vector_route import (
     predict_shallow,
 )
 from xgb_numba.predict.walk import Walk, walk_dense, walk_one_row, walk_sparse
+from xgb_numba.tables.batched import BatchedTable
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
 
@@ -137,6 +138,9 @@ class Predictor:
 
     def add(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
         """Adds each row's leaves to `margins`, which is (outputs, rows)."""
+        if isinstance(table, BatchedTable):
+            table.map_batches(lambda rows, batch: self._add_to_rows(batch, margins[:, rows], pool))
+            return
         # A plan is made once walking has cost as much as making it would.
         self._rows_so_far += table.n_rows
         is_worthwhile = self._rows_so_far > _ROWS_WORTH_A_PLAN and table.n_rows >= BYTE_LANES
@@ -147,9 +151,17 @@ class Predictor:
 
     def leaves(self, table: Table, n_outputs: int, pool: ThreadPool) -> np.ndarray:
         """The id of each row's leaf in each tree."""
+        if isinstance(table, BatchedTable):
+            return np.vstack(table.map_batches(lambda _, part: self.leaves(part, n_outputs, pool)))
         leaves = np.empty((table.n_rows, self.forest.n_trees), np.int32)
         self._add_by_walking(table, np.zeros((n_outputs, table.n_rows)), pool, leaves)
         return leaves
+
+    def _add_to_rows(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
+        """Does what `add` does, for margins that are a slice of a longer table's."""
+        contiguous = margins.copy()
+        self.add(table, contiguous, pool)
+        margins[:] = contiguous
 
     def _add_by_walking(
         self, table: Table, margins: np.ndarray, pool: ThreadPool, leaves: np.ndarray = _EMPTY

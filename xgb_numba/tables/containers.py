@@ -29,6 +29,11 @@ def open_container(X: Any) -> Any:
 def _as_array(X: Any) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         return X
+    if hasattr(X, "next") and hasattr(X, "reset"):
+        raise TypeError(
+            "A DataIter is not a table. Make a QuantileDMatrix of it, and pass that to train or to "
+            "Booster.predict."
+        )
     array = np.asarray(X)
     if array.dtype.kind in "SU" and isinstance(X, list | tuple):
         # NumPy turns the numbers into text if they share a list with some.

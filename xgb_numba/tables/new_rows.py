@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.tables.arrays import ArrayTable
+from xgb_numba.tables.batched import BatchedTable
 from xgb_numba.tables.columns import Column, object_column
 from xgb_numba.tables.containers import matrix_table, numbers_table, split_mask
 from xgb_numba.tables.frames import (
@@ -65,6 +66,10 @@ def table_like(
     table: Table, schema: Schema, missing: Any, absent_is_missing: bool, by_name: bool
 ) -> Table:
     """A table under another schema. `missing` applies unless the table has a marker of its own."""
+    if isinstance(table, BatchedTable):
+        return table.converted(
+            lambda batch: table_like(batch, schema, missing, absent_is_missing, by_name)
+        )
     table = widened(table, schema)
     own = table.schema
     if is_marker(table.missing):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.tables.arrays import ArrayTable
+from xgb_numba.tables.batched import BatchedTable
 from xgb_numba.tables.containers import (
     check_size,
     holds_numbers,
@@ -116,6 +117,18 @@ def read_extending(
     X: Any, earlier: Schema, *, missing: Any = np.nan, absent_is_missing: bool = False
 ) -> Table:
     """Rows to continue a model on. Their schema is the model's, with any new categories added."""
+    schema = _schema_extending(X, earlier, missing, absent_is_missing)
+    return read_like(X, schema, missing=missing, absent_is_missing=absent_is_missing)
+
+
+def _schema_extending(X: Any, earlier: Schema, missing: Any, absent_is_missing: bool) -> Schema:
+    if isinstance(X, BatchedTable):
+        if X.schema == earlier and X.schema.blank == earlier.blank:
+            return earlier  # There is nothing new to find, so a pass over the rows is spared.
+        schemas = X.map_batches(
+            lambda _, batch: _schema_extending(batch, earlier, missing, absent_is_missing)
+        )
+        return merge_schemas(schemas, earlier, part_name="batch")
     source = X if isinstance(X, Table) else open_container(X)
     if isinstance(source, Frame):
         frame = source
@@ -127,5 +140,4 @@ def read_extending(
             frame = table_frame(numbers_table(source, missing, absent_is_missing))
         else:
             frame = objects_frame(source, earlier)
-    schema = extended_schema(frame, earlier, missing)
-    return read_like(X, schema, missing=missing, absent_is_missing=absent_is_missing)
+    return extended_schema(frame, earlier, missing)

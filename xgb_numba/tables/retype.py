@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from xgb_numba.tables.batched import BatchedTable, refuse
 from xgb_numba.tables.columns import Column
 from xgb_numba.tables.frames import table_column, table_frame
 from xgb_numba.tables.infer_schema import declared_kinds, matrix_schema, training_frame
@@ -16,6 +17,8 @@ def retyped(table: Table, feature_types: Any) -> Table:
     """With None, a column that was only declared to hold codes holds numbers again."""
     schema = table.schema
     kinds = declared_kinds(feature_types, schema.n_features)
+    if isinstance(table, BatchedTable):
+        refuse("Setting feature_types")
     if isinstance(table, SparseTable) and not schema.labels:
         declared = Schema(kinds or (KINDS["f"],) * schema.n_features, schema.names)
         return table.under(matrix_schema(table.under(declared)))

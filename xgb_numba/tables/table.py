@@ -2,11 +2,18 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from xgb_numba.jit.buffers import aligned_zeros
 from xgb_numba.tables.schema import Schema
+
+T = TypeVar("T")
+
+# From a size and a type, a flat array of zeros that starts on a cache line.
+Allocate = Callable[[int, Any], np.ndarray]
 
 
 class Table(ABC):
@@ -28,6 +35,8 @@ class Table(ABC):
     fill = 0.0
     # Whether `block(start, stop)` is a view, which costs nothing however many rows it spans.
     is_view = False
+    # Makes the arrays that are as large as the table, such as its bins. They may be on disk.
+    allocate: Allocate = staticmethod(aligned_zeros)
 
     @abstractmethod
     def block(self, start: int, stop: int, features: np.ndarray | None = None) -> np.ndarray:
@@ -40,6 +49,10 @@ class Table(ABC):
     @abstractmethod
     def take(self, rows: np.ndarray) -> "Table":
         """The rows at these positions, under the same schema."""
+
+    def map_batches(self, function: Callable[[slice, "Table"], T]) -> list[T]:
+        """Calls `function(rows, batch)` on each stretch of rows that is in memory at once."""
+        return [function(slice(0, self.n_rows), self)]
 
     def under(self, schema: Schema) -> Self:
         """The same values under another schema, which must allow them all."""

@@ -68,6 +68,11 @@ def _one_column(source: Any, n_rows: int, name: str) -> np.ndarray:
     return values
 
 
+def read_any_margins(m: Any, n_rows: int) -> np.ndarray | None:
+    """As `read_margins`, for as many outputs as there are values to a row."""
+    return read_margins(m, n_rows, max(np.size(m) // max(n_rows, 1), 1))
+
+
 def read_margins(m: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
     """float64 of shape (rows, outputs), in C order. It may share memory with `m`."""
     if m is None:

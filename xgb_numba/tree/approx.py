@@ -201,7 +201,7 @@ def _recode_column(job: Recoding, index: int, thread: int) -> None:
 def coarse_bins(fine: Bins, coarse: Layout) -> Bins:
     """Room for the coarse codes, with those of the features that never change filled in."""
     own_layout = dataclasses.replace(coarse, features=coarse.features.copy())
-    bins = Bins.empty(own_layout, fine.n_rows, copy.deepcopy(fine.entries))
+    bins = Bins.empty(own_layout, fine.n_rows, copy.deepcopy(fine.entries), fine.allocate)
     dense = coarse.stored_as(PACKED, WIDE)
     for feature in dense[~_is_merged(fine.layout, coarse)[dense]].tolist():
         bins.column(feature)[:] = fine.column(feature)

@@ -155,7 +155,7 @@ class Rows:
             n_words=self.sampler.n_words,
             columns=columns,
             max_wide=layout.n_wide,
-            packed_rows=aligned_zeros(bins.n_rows * padded_row_words, np.int64),
+            packed_rows=bins.allocate(bins.n_rows * padded_row_words, np.int64),
             max_panels=n_panels,
             scratch=aligned_zeros(self.pool.size * SCRATCH_WORDS, np.int64),
             scratch_words=SCRATCH_WORDS,
