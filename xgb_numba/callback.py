@@ -9,6 +9,14 @@ from typing import Any
 
 from xgb_numba.atomic_write import write_atomically
 
+__all__ = [
+    "EarlyStopping",
+    "EvaluationMonitor",
+    "LearningRateScheduler",
+    "TrainingCallback",
+    "TrainingCheckPoint",
+]
+
 # history[data name][metric name] has a score for each round: under `cv`, a (mean, std) pair.
 History = dict[str, dict[str, list[Any]]]
 
@@ -29,25 +37,60 @@ _LOWER_IS_BETTER = re.compile(
 
 
 class TrainingCallback:
+    """The base class of callbacks. Override the hooks that you need.
+
+    In each hook, `model` is the `Booster` in training, or under `cv` the boosters of all the folds.
+    `epoch` counts this fit's rounds from 0, and ``evals_log[set name][metric name]`` has a score
+    for each round so far. Of the parameters, a callback can change only ``learning_rate``.
+
+    Examples
+    --------
+    >>> from xgb_numba import XGBRegressor
+    >>> class StopAfterThree(TrainingCallback):
+    ...     def after_iteration(self, model, epoch, evals_log):
+    ...         return epoch == 2
+    >>> model = XGBRegressor(callbacks=[StopAfterThree()]).fit([[1], [2]], [10, 30])
+    >>> model.get_booster().num_boosted_rounds()
+    3
+    """
+
     EvalsLog = History
 
     def before_training(self, model: Any) -> Any:
+        """Runs before the first round, and returns the model."""
         return model
 
     def after_training(self, model: Any) -> Any:
+        """Runs after the last round, and returns the model, or another to take its place."""
         return model
 
     def before_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
-        """Returns True to stop."""
+        """Runs before each round. Returning True stops the training."""
         return False
 
     def after_iteration(self, model: Any, epoch: int, evals_log: History) -> bool:
-        """Returns True to stop."""
+        """Runs after each round has been scored. Returning True stops the training."""
         return False
 
 
 class LearningRateScheduler(TrainingCallback):
-    """As in XGBoost, the rate for an epoch is set after it, and so applies to the next round."""
+    """Changes the learning rate from round to round.
+
+    As in XGBoost, the rate for an epoch is set after that epoch, and so applies to the next round.
+
+    Parameters
+    ----------
+    learning_rates : callable or sequence of float
+        A function of the epoch, or a rate for each epoch.
+
+    Examples
+    --------
+    >>> from xgb_numba import XGBRegressor
+    >>> halving = LearningRateScheduler(lambda epoch: 0.5**epoch)
+    >>> model = XGBRegressor(n_estimators=3, callbacks=[halving]).fit([[1], [2]], [10, 30])
+    >>> model.get_booster().params["learning_rate"]
+    0.25
+    """
 
     def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
         self.learning_rates = learning_rates
@@ -61,7 +104,38 @@ class LearningRateScheduler(TrainingCallback):
 
 
 class EarlyStopping(TrainingCallback):
-    """Stops after `rounds` with no improvement: by default, in the last set's last metric."""
+    """Stops training when a metric no longer improves.
+
+    Parameters
+    ----------
+    rounds : int
+        The number of rounds without improvement after which to stop.
+    metric_name : str, optional
+        The metric to watch. The default is the last one.
+    data_name : str, optional
+        The evaluation set to watch. The default is the last one.
+    maximize : bool, optional
+        Whether higher is better. By default it is for XGBoost's and scikit-learn's metrics that are
+        known to rise. Any other is minimised, which is an error if it rises as the model improves.
+    save_best : bool, default=False
+        Drops the rounds after the best from the model.
+    min_delta : float, default=0.0
+        A score must beat the best by more than this to count as an improvement.
+
+    Attributes
+    ----------
+    stopping_history : dict
+        The scores that were watched, as ``{set name: {metric name: scores}}``.
+
+    Examples
+    --------
+    >>> from xgb_numba import XGBRegressor
+    >>> model = XGBRegressor(callbacks=[EarlyStopping(rounds=5, save_best=True)])
+    >>> X = [[1], [2]] * 20
+    >>> model = model.fit(X, [10, 30] * 20, eval_set=[(X, [15, 25] * 20)], verbose=False)
+    >>> model.best_iteration, model.get_booster().num_boosted_rounds()
+    (1, 2)
+    """
 
     def __init__(
         self,
@@ -94,7 +168,7 @@ class EarlyStopping(TrainingCallback):
         name, scores = _choose(self._watched_set, self.metric_name, "metric")
         self.stopping_history = {set_name: {name: scores}}
         score = _mean(scores[-1])
-        maximize = _is_maximised(name) if self.maximize is None else self.maximize
+        maximize = is_maximised(name) if self.maximize is None else self.maximize
         loss = -score if maximize else score
         self._idle_rounds += 1
         if math.isfinite(loss) and loss < self._best_loss - self.min_delta:
@@ -119,12 +193,13 @@ def _mean(score: Any) -> float:
     return score[0] if isinstance(score, tuple) else score
 
 
-def _is_maximised(name: str) -> bool:
+def is_maximised(name: str) -> bool:
+    """Whether a metric of this name is known to rise as a model improves."""
     return _HIGHER_IS_BETTER.fullmatch(name) is not None
 
 
 def _has_known_direction(name: str) -> bool:
-    return _is_maximised(name) or _LOWER_IS_BETTER.match(name) is not None
+    return is_maximised(name) or _LOWER_IS_BETTER.match(name) is not None
 
 
 def _check_minimising(name: str, by_metric: dict[str, list[Any]]) -> None:
@@ -133,7 +208,7 @@ def _check_minimising(name: str, by_metric: dict[str, list[Any]]) -> None:
         return
     rises = {metric: _mean(log[-1]) - _mean(log[0]) for metric, log in by_metric.items()}
     has_improved = all(
-        rise > 0 if _is_maximised(metric) else rise < 0
+        rise > 0 if is_maximised(metric) else rise < 0
         for metric, rise in rises.items()
         if _has_known_direction(metric)
     )
@@ -156,7 +231,19 @@ def _choose(options: dict[str, Any], name: str | None, what: str) -> tuple[str, 
 
 
 class EvaluationMonitor(TrainingCallback):
-    """Prints the scores of every `period`-th round and of the last. The only `rank` is 0."""
+    """Prints the scores of the evaluation sets.
+
+    Parameters
+    ----------
+    rank : int, default=0
+        XGBoost's number of the worker that prints. Here callbacks run in one place, of rank 0.
+    period : int, default=1
+        Prints every n-th round, and the last.
+    show_stdv : bool, default=False
+        Under `cv`, prints the standard deviations beside the means.
+    logger : callable, default=print
+        Takes each line.
+    """
 
     def __init__(
         self,
@@ -203,7 +290,19 @@ class EvaluationMonitor(TrainingCallback):
 
 
 class TrainingCheckPoint(TrainingCallback):
-    """Saves `<name>_<round>.ubj`, or `.pkl`, every `interval` rounds."""
+    """Saves the model during training, as ``<name>_<round>.ubj``.
+
+    Parameters
+    ----------
+    directory : path
+        Where the files go. It is made if it does not exist.
+    name : str, default="model"
+        The start of each file's name.
+    as_pickle : bool, default=False
+        Saves pickles, whose names end in ``.pkl``, in place of model files.
+    interval : int, default=100
+        The number of rounds from one file to the next.
+    """
 
     default_format = "ubj"
 

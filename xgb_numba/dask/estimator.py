@@ -10,6 +10,7 @@ from xgb_numba.booster.booster import Booster, Rounds
 from xgb_numba.callback import History
 from xgb_numba.dask.blocks import is_lazy
 from xgb_numba.dask.lazy import lazily
+from xgb_numba.docstrings import documented
 from xgb_numba.sklearn import (
     XGBClassifier,
     XGBModel,
@@ -125,26 +126,57 @@ class _DaskClassifier(_DaskModel):
         return self._by_partition(function, X, base_margin, frame_axes=1)
 
 
+@documented
 @with_whole_signature
 class DaskXGBRegressor(_DaskModel, XGBRegressor):
-    """`XGBRegressor`, fitted on Dask arrays or data frames by the workers that hold them."""
+    """`XGBRegressor`, fitted on Dask arrays or data frames by the workers that hold them.
+
+    Its predictions for a Dask collection are lazy. `n_jobs` is the threads on each worker.
+
+    {parameters}
+    """
 
 
+@documented
 @with_whole_signature
 class DaskXGBRFRegressor(_DaskModel, XGBRFRegressor):
-    """`XGBRFRegressor`, fitted on Dask arrays or data frames by the workers that hold them."""
+    """`XGBRFRegressor`, fitted on Dask arrays or data frames by the workers that hold them.
+
+    Its predictions for a Dask collection are lazy. `n_jobs` is the threads on each worker.
+
+    {parameters}
+    """
 
 
+@documented
 @with_whole_signature
 class DaskXGBClassifier(_DaskClassifier, XGBClassifier):
-    """`XGBClassifier`, fitted on Dask arrays or data frames by the workers that hold them."""
+    """`XGBClassifier`, fitted on Dask arrays or data frames by the workers that hold them.
+
+    Its predictions for a Dask collection are lazy. `n_jobs` is the threads on each worker.
+
+    {parameters}
+    """
 
 
+@documented
 @with_whole_signature
 class DaskXGBRFClassifier(_DaskClassifier, XGBRFClassifier):
-    """`XGBRFClassifier`, fitted on Dask arrays or data frames by the workers that hold them."""
+    """`XGBRFClassifier`, fitted on Dask arrays or data frames by the workers that hold them.
+
+    Its predictions for a Dask collection are lazy. `n_jobs` is the threads on each worker.
+
+    {parameters}
+    """
 
 
+@documented
 @with_whole_signature
 class DaskXGBRanker(_DaskModel, XGBRanker):
-    """`XGBRanker`, fitted on Dask collections. Each query must lie within one partition."""
+    """`XGBRanker`, fitted on Dask arrays or data frames by the workers that hold them.
+
+    Its predictions for a Dask collection are lazy. `n_jobs` is the threads on each worker.
+    Each query must lie within one partition.
+
+    {parameters}
+    """

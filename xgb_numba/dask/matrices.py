@@ -5,12 +5,27 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.dask.blocks import check_lazy, is_array
+from xgb_numba.docstrings import documented
 from xgb_numba.objectives import objective_of
 from xgb_numba.training.inputs import Inputs
 
 
+@documented
 class DaskDMatrix:
-    """Names the collections of a table. Nothing is computed until `train` or `predict`."""
+    """Names the Dask collections of a table. Nothing is computed until `train` or `predict`.
+
+    {parameters}
+    data : Dask array or data frame of shape (rows, features)
+        The features.
+    label, weight, base_margin, qid, label_lower_bound, label_upper_bound : optional
+        As for `DMatrix`, but Dask collections with a value for each row, in any partitions.
+    group : None
+        It is refused. Pass each row's query as `qid`.
+    silent : bool, default=False
+        Making a `DaskDMatrix` prints nothing, whatever this allows.
+    feature_names : sequence of str, optional
+        Names for the columns, in place of a frame's own.
+    """
 
     max_bin: int | None = None
 
@@ -66,7 +81,17 @@ def _side_by_side(lower: Any, upper: Any) -> Any:
 
 
 class DaskQuantileDMatrix(DaskDMatrix):
-    """A `DaskDMatrix` that fixes `max_bin`, as `QuantileDMatrix` does."""
+    """A `DaskDMatrix` that fixes `max_bin`, as `QuantileDMatrix` does.
+
+    Parameters
+    ----------
+    client, data, label, **options
+        As for `DaskDMatrix`.
+    max_bin : int, optional
+        The most bins that a feature may have. Training must then use the same number.
+    ref : DaskDMatrix, optional
+        The training table, if this one is for evaluation. It lends its `max_bin`.
+    """
 
     def __init__(
         self,

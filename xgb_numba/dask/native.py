@@ -10,6 +10,7 @@ from xgb_numba.booster.booster import Booster, Rounds
 from xgb_numba.dask.lazy import lazily
 from xgb_numba.dask.matrices import DaskDMatrix
 from xgb_numba.dmatrix import DMatrix
+from xgb_numba.docstrings import documented
 from xgb_numba.parameters import checked
 from xgb_numba.tables.values import is_marker
 from xgb_numba.training.fit_config import model_to_continue
@@ -17,6 +18,7 @@ from xgb_numba.training.loop import all_callbacks
 from xgb_numba.training.native import native_config, split_evals
 
 
+@documented
 def train(
     client: Any,
     params: Any,
@@ -32,7 +34,21 @@ def train(
     custom_metric: Callable[..., Any] | None = None,
     maximize: bool | None = None,
 ) -> dict[str, Any]:
-    """Returns the "booster", and the "history" of its evaluation."""
+    """Trains a booster on a cluster, as `xgboost.dask.train` does.
+
+    The `DMatrix` that `obj` and `custom_metric` get has labels and weights, but no features.
+
+    {parameters}
+    dtrain : DaskDMatrix
+        The rows to train on.
+    evals : list of (DaskDMatrix, str) pairs, optional
+        Rows to score after every round, each with a name. Early stopping watches the last pair.
+
+    Returns
+    -------
+    dict
+        The "booster", and the "history" of its scores by evaluation set and then by metric.
+    """
     from xgb_numba.dask.fit import fit_on_cluster  # It imports Dask.
 
     watched, names = split_evals(evals)
@@ -75,8 +91,25 @@ def _booster_of(model: Any) -> Booster:
     return booster
 
 
+@documented
 def predict(client: Any, model: Any, data: Any, *, missing: float = np.nan, **options: Any) -> Any:
-    """Lazy, so no `client` is needed. The `options` are those of `Booster.predict`."""
+    """Predicts each partition lazily, with `Booster.predict`.
+
+    {parameters}
+    client : distributed.Client or None
+        Nothing is computed yet, so none is needed.
+    model : Booster or dict
+        A booster, the result of `train`, or a future of either.
+    data : Dask array, Dask data frame or DaskDMatrix
+        The rows to predict.
+    **options : optional
+        Further arguments of `Booster.predict`.
+
+    Returns
+    -------
+    Dask collection
+        For a data frame, a series or a frame with its index, if the result fits one. Else an array.
+    """
     booster = _booster_of(model)
     if not isinstance(data, DaskDMatrix):
         function = partial(_predict_table, booster, missing, options)
@@ -97,6 +130,7 @@ def _predict_matrix(
     return booster.predict(DMatrix(X, base_margin=base_margin, **reading), **options)
 
 
+@documented
 def inplace_predict(
     client: Any,
     model: Any,
@@ -106,7 +140,23 @@ def inplace_predict(
     base_margin: Any = None,
     **options: Any,
 ) -> Any:
-    """Lazy, so no `client` is needed. The `options` are those of `Booster.inplace_predict`."""
+    """Predicts each partition lazily, with `Booster.inplace_predict`.
+
+    {parameters}
+    client : distributed.Client or None
+        Nothing is computed yet, so none is needed.
+    model : Booster or dict
+        A booster, the result of `train`, or a future of either.
+    data : Dask array or data frame
+        The rows to predict.
+    **options : optional
+        Further arguments of `Booster.inplace_predict`.
+
+    Returns
+    -------
+    Dask collection
+        For a data frame, a series or a frame with its index, if the result fits one. Else an array.
+    """
     booster = _booster_of(model)
     function = partial(booster.inplace_predict, iteration_range=iteration_range, **options)
     return lazily(function, booster.model.schema, data, base_margin, frame_axes=2)

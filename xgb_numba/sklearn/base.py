@@ -13,6 +13,7 @@ from xgb_numba.booster.booster import Booster, Rounds
 from xgb_numba.booster.inference import squeezed
 from xgb_numba.boosting.local import LocalSource, pool_for
 from xgb_numba.callback import EarlyStopping, History
+from xgb_numba.docstrings import documented
 from xgb_numba.explain import explanation
 from xgb_numba.export.to_xgboost import xgboost_estimator
 from xgb_numba.model.importance import feature_importances
@@ -37,8 +38,18 @@ from xgb_numba.training.loop import all_callbacks
 from xgb_numba.training.unchanged import guard_inputs, has_users_callback
 
 
+@documented
 class XGBModel(EstimatorParameters):
-    """The base class of the estimators."""
+    """The base class of the estimators, with the parameters and defaults of XGBoost's.
+
+    None stands for a parameter's default. Values are checked by `fit`.
+
+    {parameters}
+
+    See Also
+    --------
+    XGBRegressor, XGBClassifier, XGBRanker : The estimators to use.
+    """
 
     _xgboost_class = "XGBRegressor"  # the name of the class that `to_xgboost` gives
 
@@ -61,6 +72,7 @@ class XGBModel(EstimatorParameters):
 
     # Fitting
 
+    @documented
     def fit(
         self,
         X: Any,
@@ -75,7 +87,14 @@ class XGBModel(EstimatorParameters):
         base_margin_eval_set: Sequence[Any] | None = None,
         feature_weights: Any = None,
     ) -> Self:
-        """Fits the trees. If it fails or is interrupted, an earlier fit stays as it was."""
+        """Fits the trees. If that fails or is interrupted, an earlier fit stays as it was.
+
+        {parameters}
+
+        Returns
+        -------
+        self
+        """
         training = Inputs(X, y, sample_weight, base_margin)
         evaluations = evaluation_inputs(eval_set, sample_weight_eval_set, base_margin_eval_set)
         return self._fit(training, evaluations, verbose, xgb_model, feature_weights)
@@ -147,6 +166,7 @@ class XGBModel(EstimatorParameters):
 
     # Predicting
 
+    @documented
     def predict(
         self,
         X: Any,
@@ -156,19 +176,45 @@ class XGBModel(EstimatorParameters):
         base_margin: Any = None,
         iteration_range: Rounds = None,
     ) -> np.ndarray:
-        """float64, of shape (rows,) or (rows, outputs)."""
+        """Predicts each row.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs)
+            The predictions, as float64.
+        """
         inference = self.get_booster().inference(iteration_range)
         table = inference.read(self._features(X), self.missing, validate_features)
         return squeezed(inference.predict(table, base_margin, self._n_jobs(), output_margin))
 
+    @documented
     def apply(self, X: Any, iteration_range: Rounds = None) -> np.ndarray:
-        """The id of the leaf that each row reaches in each tree."""
+        """Finds the leaf that each row reaches in each tree.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (rows, trees)
+            Each leaf's number in its tree. With one tree, the shape is (rows,).
+        """
         inference = self.get_booster().inference(iteration_range)
         table = inference.read(self._features(X), self.missing)
         return squeezed(inference.leaves(table, self._n_jobs()))
 
+    @documented
     def explain(self, X: Any, *, base_margin: Any = None, iteration_range: Rounds = None) -> Any:
-        """Exact SHAP values of the margins, as a `shap.Explanation`."""
+        """Computes how much each feature adds to each row's margin: its exact SHAP value.
+
+        {parameters}
+
+        Returns
+        -------
+        shap.Explanation
+            It is ready for the plots of the `shap` package, which must be installed.
+        """
         X, inference = self._features(X), self.get_booster().inference(iteration_range)
         table = inference.read(X, self.missing)
         values = inference.contributions(table, base_margin, self._n_jobs())
@@ -222,11 +268,25 @@ class XGBModel(EstimatorParameters):
             raise TypeError("The model is a classifier, so use XGBClassifier for it.")
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Writes the model as JSON if the name ends in ``.json``, and otherwise as UBJSON."""
+        """Writes the model to a file that XGBoost can read too.
+
+        Parameters
+        ----------
+        fname : path
+            A name that ends in ``.json`` gives JSON, and one that ends in ``.ubj`` gives UBJSON.
+        """
         self.get_booster().save_model(fname)
 
     def load_model(self, fname: Any) -> None:
-        """Loads the trees from a path or a file's bytes, and sets the parameters that it holds."""
+        """Loads a model, and sets the parameters that its file holds.
+
+        An objective or a metric that is a function stays as it is, since no file can hold one.
+
+        Parameters
+        ----------
+        fname : path or bytes
+            A file from this package or from XGBoost, or its contents.
+        """
         self._Booster = Booster(model_file=fname)
         params = self._params_of(self._booster.model)
         # An old spelling among the keywords would compete with the value from the file.

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from xgb_numba.booster.booster import Rounds
+from xgb_numba.docstrings import documented
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import objective_of
 from xgb_numba.sklearn.base import XGBModel, call_objective
@@ -24,9 +25,26 @@ from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.inputs import FoundClasses, Inputs, find_classes
 
 
+@documented
 @with_whole_signature
 class XGBClassifier(ClassifierMixin, XGBModel):
-    """Gradient-boosted trees for two classes, for many, or for several labels in a row."""
+    """Gradient-boosted trees for two classes, for many, or for several labels in a row.
+
+    The classes may be text, booleans, categories or any whole numbers. With more than two, the
+    default objective becomes "multi:softprob". A `y` with several columns of 0 and 1 gives each row
+    several labels. None stands for a parameter's default.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> X = [[1.4, 0.2], [4.5, 1.5], [6.0, 2.5]] * 10
+    >>> model = XGBClassifier().fit(X, ["setosa", "versicolor", "virginica"] * 10)
+    >>> model.predict([[4.4, 1.4]])
+    array(['versicolor'], dtype=object)
+    >>> model.predict_proba([[4.4, 1.4]]).round(1)
+    array([[0. , 0.9, 0. ]])
+    """
 
     _xgboost_class = "XGBClassifier"
 
@@ -75,6 +93,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         params.pop("num_class", None)
         return params
 
+    @documented
     def predict(
         self,
         X: Any,
@@ -84,7 +103,15 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         base_margin: Any = None,
         iteration_range: Rounds = None,
     ) -> np.ndarray:
-        """Each row's likeliest class."""
+        """Predicts each row's likeliest class.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, labels)
+            Members of `classes_` or, with several labels in a row, 0 and 1.
+        """
         model, margins = self._margins(X, validate_features, base_margin, iteration_range)
         has_one_output = margins.shape[1] == 1
         if output_margin:
@@ -93,6 +120,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             return classes_of(model).take(margins.argmax(axis=1))
         return classes_of(model).take(margins[:, 0] > 0 if has_one_output else margins > 0)
 
+    @documented
     def predict_proba(
         self,
         X: Any,
@@ -101,13 +129,22 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         base_margin: Any = None,
         iteration_range: Rounds = None,
     ) -> np.ndarray:
-        """Each row's probability of each of `classes_`."""
+        """Predicts each row's probability of each class.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The columns are in the order of `classes_`. Under "binary:hinge" they hold only 0 and 1.
+        """
         model, margins = self._margins(X, validate_features, base_margin, iteration_range)
         probabilities = objective_of(model.params["objective"]).link.for_metrics(margins)
         if margins.shape[1] > 1:
             return probabilities
         return np.concatenate((1 - probabilities, probabilities), axis=1)
 
+    @documented
     def decision_function(
         self,
         X: Any,
@@ -116,7 +153,15 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         base_margin: Any = None,
         iteration_range: Rounds = None,
     ) -> np.ndarray:
-        """Each row's margins. With two classes there is one, which is above 0 for the second."""
+        """Computes the margins from which the probabilities come.
+
+        {parameters}
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, classes)
+            With two classes there is one margin, which is above 0 where the second is likelier.
+        """
         model, margins = self._margins(X, validate_features, base_margin, iteration_range)
         if margins.shape[1] == 2 and has_output_per_class(model):
             return margins[:, 1] - margins[:, 0]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from xgb_numba.docstrings import documented
 from xgb_numba.model.model import Model
 from xgb_numba.sklearn.base import XGBModel
 from xgb_numba.sklearn.classifier import XGBClassifier
@@ -56,15 +57,37 @@ class _RandomForest(XGBModel):
         return super()._params_of(model) | {"n_estimators": n_trees, "num_parallel_tree": None}
 
 
+@documented
 @with_whole_signature
 class XGBRFRegressor(_RandomForest, XGBRegressor):
-    """A random forest for numbers: one round of `n_estimators` parallel trees."""
+    """A random forest that predicts numbers: one round of `n_estimators` parallel trees.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> forest = XGBRFRegressor(n_estimators=20).fit([[1], [2]] * 20, [10, 30] * 20)
+    >>> forest.predict([[2]]).round()
+    array([30.])
+    """
 
     _xgboost_class = "XGBRFRegressor"
 
 
+@documented
 @with_whole_signature
 class XGBRFClassifier(_RandomForest, XGBClassifier):
-    """A random forest for classes: one round of `n_estimators` parallel trees."""
+    """A random forest for classes: one round of `n_estimators` parallel trees for each output.
+
+    One round takes only one step from the classes' shares, so the probabilities are cautious.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> forest = XGBRFClassifier(n_estimators=20).fit([[1], [2]] * 20, [False, True] * 20)
+    >>> forest.predict([[2]])
+    array([ True])
+    """
 
     _xgboost_class = "XGBRFClassifier"

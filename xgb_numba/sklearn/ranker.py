@@ -6,6 +6,7 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 
+from xgb_numba.docstrings import documented
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import OBJECTIVES, objective_of
 from xgb_numba.sklearn.base import XGBModel
@@ -16,9 +17,24 @@ from xgb_numba.training.inputs import Inputs, evaluation_inputs, one_for_each_se
 _DEFAULT_OBJECTIVE = "rank:ndcg"
 
 
+@documented
 @with_whole_signature
 class XGBRanker(XGBModel):
-    """Gradient-boosted trees whose scores put the rows of each query in order."""
+    """Gradient-boosted trees whose scores put the rows of each query in order.
+
+    The objective is "rank:ndcg", "rank:map" or "rank:pairwise". A score means something only beside
+    the others of its query. None stands for a parameter's default.
+
+    {parameters}
+
+    Examples
+    --------
+    >>> matching_words = [[0], [1], [3]] * 20
+    >>> relevance = [0, 1, 2] * 20
+    >>> model = XGBRanker().fit(matching_words, relevance, group=[3] * 20)
+    >>> model.predict([[1], [3], [0]]).argsort()[::-1]
+    array([1, 0, 2])
+    """
 
     _xgboost_class = "XGBRanker"
 
@@ -31,6 +47,7 @@ class XGBRanker(XGBModel):
         tags.target_tags.multi_output = False
         return tags
 
+    @documented
     def fit(  # type: ignore[override]
         self,
         X: Any,
@@ -49,7 +66,17 @@ class XGBRanker(XGBModel):
         base_margin_eval_set: Sequence[Any] | None = None,
         feature_weights: Any = None,
     ) -> Self:
-        """Fits the trees. If it fails or is interrupted, an earlier fit stays as it was."""
+        """Fits the trees. The queries come from `qid`, `group` or a column of `X` named "qid".
+
+        {parameters}
+        sample_weight : array-like of shape (queries,) or (rows,), optional
+            How much each query counts, in the order in which the queries first appear. If there is
+            one for each row, the rows of a query must have the same.
+
+        Returns
+        -------
+        self
+        """
         training = _with_queries(Inputs(X, y, sample_weight, base_margin), qid, group)
         sets = evaluation_inputs(eval_set, sample_weight_eval_set, base_margin_eval_set)
         qids = one_for_each_set(eval_qid, len(sets), "eval_qid")
@@ -75,6 +102,7 @@ class XGBRanker(XGBModel):
     def _features(self, X: Any) -> Any:
         return _split_qid(X)[0]
 
+    @documented
     def score(
         self,
         X: Any,
@@ -84,7 +112,15 @@ class XGBRanker(XGBModel):
         qid: Any = None,
         group: Any = None,
     ) -> float:
-        """The last metric of `eval_metric` on these rows, which by default is NDCG."""
+        """Scores the order within each query. The queries and weights are given as in `fit`.
+
+        {parameters}
+
+        Returns
+        -------
+        float
+            The last metric of `eval_metric`, which by default is NDCG, or MAP under "rank:map".
+        """
         inputs = _with_queries(Inputs(X, y, sample_weight), qid, group)
         return self._last_metric(inputs, self.eval_metric)
 

@@ -12,6 +12,7 @@ from xgb_numba.booster.booster import Booster
 from xgb_numba.boosting.local import pool_for
 from xgb_numba.callback import History
 from xgb_numba.dmatrix import DMatrix, labelled
+from xgb_numba.docstrings import documented
 from xgb_numba.parameters import checked
 from xgb_numba.training.fit import Fit
 from xgb_numba.training.folds import make_folds
@@ -52,6 +53,7 @@ class CVBoosters:
         return getattr(self.cvfolds[0].bst, name)
 
 
+@documented
 def cv(
     params: Any,
     dtrain: DMatrix,
@@ -72,7 +74,42 @@ def cv(
     shuffle: bool = True,
     custom_metric: Callable[..., Any] | None = None,
 ) -> Any:
-    """Each round's mean and standard deviation of each metric over the folds."""
+    """Cross-validates each round of boosting, as `xgboost.cv` does.
+
+    If `dtrain` has queries, each fold takes whole queries.
+
+    {parameters}
+    nfold : int, default=3
+        The number of folds.
+    stratified : bool, default=False
+        Gives each fold the same share of each class.
+    folds : splitter or list of pairs, optional
+        In place of `nfold`, a scikit-learn splitter or each fold's training rows and test rows.
+    metrics : str or list of str, optional
+        Built-in metrics, in place of the `eval_metric` in `params`.
+    fpreproc : callable, optional
+        ``fpreproc(dtrain, dtest, params)`` returns those three as a fold is to use them.
+    as_pandas : bool, default=True
+        Returns a data frame, if pandas is installed.
+    show_stdv : bool, default=True
+        Prints the standard deviations beside the means.
+    seed : int, default=0
+        Seeds the shuffle. The same seed gives XGBoost's folds.
+    shuffle : bool, default=True
+        Shuffles the rows before they are divided into folds.
+
+    Returns
+    -------
+    DataFrame or dict
+        For each round, each metric's mean and standard deviation over the folds. After early
+        stopping, it ends at the best round.
+
+    Examples
+    --------
+    >>> data = DMatrix([[1], [2]] * 20, label=[10, 30] * 20)
+    >>> list(cv({"max_depth": 2}, data, num_boost_round=5))
+    ['train-rmse-mean', 'train-rmse-std', 'test-rmse-mean', 'test-rmse-std']
+    """
     params = native_params(params)
     if metrics:
         params["eval_metric"] = metrics

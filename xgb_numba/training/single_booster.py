@@ -7,6 +7,7 @@ from xgb_numba.booster.booster import Booster
 from xgb_numba.boosting.local import pool_for
 from xgb_numba.callback import History
 from xgb_numba.dmatrix import DMatrix, labelled
+from xgb_numba.docstrings import documented
 from xgb_numba.parameters import checked
 from xgb_numba.training.fit_config import model_to_continue
 from xgb_numba.training.loop import all_callbacks
@@ -14,6 +15,7 @@ from xgb_numba.training.native import native_config, split_evals, start_fit
 from xgb_numba.training.unchanged import guard_matrices, has_users_callback
 
 
+@documented
 def train(
     params: Any,
     dtrain: DMatrix,
@@ -29,7 +31,24 @@ def train(
     callbacks: Sequence[Any] | None = None,
     custom_metric: Callable[..., Any] | None = None,
 ) -> Booster:
-    """Boosts `num_boost_round` rounds on `dtrain`, as `xgboost.train` does."""
+    """Trains a booster, as `xgboost.train` does.
+
+    {parameters}
+    evals_result : dict, optional
+        It is filled with the scores of every round, by evaluation set and then by metric.
+
+    Returns
+    -------
+    Booster
+        After early stopping it predicts with the rounds up to its `best_iteration`.
+
+    Examples
+    --------
+    >>> data, scores = DMatrix([[1], [2]] * 20, label=[10, 30] * 20), {}
+    >>> booster = train({}, data, 20, [(data, "all")], evals_result=scores, verbose_eval=False)
+    >>> booster.predict([[2]]).round(), len(scores["all"]["rmse"])
+    (array([30.]), 20)
+    """
     earlier = model_to_continue(xgb_model)
     config = native_config(params, labelled(dtrain), obj, custom_metric, earlier)
     watched, names = split_evals(evals)
