@@ -75,7 +75,7 @@ def test_classes_probabilities_and_margins_agree(y, objective):
         assert_allclose(probabilities, np.c_[expit(-margins), expit(margins)])
     else:
         assert_allclose(probabilities, softmax(margins, axis=1))
-    assert_array_equal(model.predict_proba(X[:1]), probabilities[:1])
+    assert_array_equal([model.predict_proba([row])[0] for row in X[:50]], probabilities[:50])
     assert model.predict_proba(X[:0]).shape == (0, model.n_classes_)
 
 

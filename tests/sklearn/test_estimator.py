@@ -1,6 +1,7 @@
 """scikit-learn's conventions, and the estimator among scikit-learn's tools."""
 
 import copy
+import gc
 import pickle
 import signal
 
@@ -60,6 +61,16 @@ def test_set_params_takes_further_keywords_and_leaves_clones_alone():
     assert (model.get_params()["huber_slope"], twin.get_params()["huber_slope"]) == (2, 3)
     assert repr(twin) == "XGBRegressor(huber_slope=3, max_depth=2)"
     assert "huber_slope" in estimator_html_repr(twin.set_params(verbosity=0).fit(X, y))
+
+
+def test_a_generator_gives_train_a_seed():
+    params = XGBRegressor(random_state=np.random.default_rng(0)).get_xgb_params()
+    assert type(params["random_state"]) is int
+
+
+def test_the_threads_of_a_fitted_estimator_are_its_boosters():
+    model = XGBRegressor(n_estimators=1, n_jobs=2).fit(X, y).set_params(n_jobs=1)
+    assert model.get_booster().params["n_jobs"] == 1
 
 
 class Shifted(XGBRegressor):
@@ -161,6 +172,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_earlier_one():
     before = model.predict(X)
     # The handler of Ctrl-C, on a signal that a timer can send in the middle of a round.
     handler = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    gc.disable()  # Python swallows an interrupt that lands in a callback of the collector.
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.2)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -168,6 +180,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_earlier_one():
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, handler)
+        gc.enable()
     np.testing.assert_array_equal(model.predict(X), before)
     np.testing.assert_array_equal(model.set_params(n_estimators=2).fit(X, y).predict(X), before)
 

@@ -136,8 +136,13 @@ sample_type : {"uniform", "weighted"}, default="uniform"
     "weighted" drops heavier trees more often.
 normalize_type : {"tree", "forest"}, default="tree"
     Whether a round's new trees weigh as much as one dropped tree, or as all of them together.
-process_type : str, default="default"
-    Whether rounds add new trees.
+process_type : {"default", "update"}, default="default"
+    "update" adds no trees. It revises those of `xgb_model` on the new rows, as `updater` says.
+updater : str, optional
+    Under "update", "refresh" refits the trees' values, "prune" removes splits that gain less than
+    `gamma`, and "refresh,prune" does both.
+refresh_leaf : bool, default=True
+    If False, "refresh" changes only the trees' statistics, and keeps their predictions.
 lambdarank_unbiased, lambdarank_bias_norm, default_direction : optional
     These ask for features of XGBoost that xgb_numba lacks, so only their defaults are taken.
 feature_selector, top_k, lambda_bias : optional

@@ -139,10 +139,14 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             The columns are in the order of `classes_`. Under "binary:hinge" they hold only 0 and 1.
         """
         model, margins = self._margins(X, validate_features, base_margin, iteration_range)
-        probabilities = objective_of(model.params["objective"]).link.for_metrics(margins)
+        to_probabilities = objective_of(model.params["objective"]).link.for_metrics
         if margins.shape[1] > 1:
-            return probabilities
-        return np.concatenate((1 - probabilities, probabilities), axis=1)
+            return to_probabilities(margins)
+        if len(margins) == 1:  # NumPy computes with a scalar twice as quickly as with an array.
+            second = to_probabilities(margins[0, 0])
+            return np.array([[1 - second, second]])
+        second = to_probabilities(margins)
+        return np.concatenate((1 - second, second), axis=1)
 
     @documented
     def decision_function(
