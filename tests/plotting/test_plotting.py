@@ -219,3 +219,8 @@ def test_graphviz_source_has_the_styles_and_keeps_names_as_text():
     assert r'label="<b>\"a\"\\N &amp;lt; < ' in source
     assert (source.count("shape=box"), source.count("#0000FF"), source.count("->")) == (2, 1, 2)
     assert 'graph [rankdir=LR size="4,4"]' in source
+
+
+def test_the_best_round_of_a_metric_that_rises_is_its_highest():
+    ax = plot_learning_curve({"test": {"auc": [0.6, 0.9, 0.8]}})
+    assert ax.get_legend().get_texts()[-1].get_text() == "best round 1: 0.9"

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xgb_numba.callback import is_maximised
 from xgb_numba.plotting.inputs import LITERAL, booster_of, new_axes
 
 History = Mapping[str, Mapping[str, Sequence[float]]]
@@ -16,7 +17,7 @@ def plot_learning_curve(
     *,
     history: History | None = None,
     metric: str | None = None,
-    maximize: bool = False,
+    maximize: bool | None = None,
     title: str | None = "Learning curve",
     grid: bool = True,
     **kwargs: Any,
@@ -46,6 +47,7 @@ def plot_learning_curve(
     """
     booster, history = _booster_and_history(model_or_history, history)
     metric, curves = _curves(history, metric)
+    maximize = is_maximised(metric) if maximize is None else maximize
     watched = list(curves.values())[-1]
     first, best = _first_and_best_rounds(booster, history, watched, maximize)
 
