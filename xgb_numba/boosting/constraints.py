@@ -24,6 +24,7 @@ _PASSED_ON = (
     "colsample_bynode",
     "max_cat_to_onehot",
     "max_cat_threshold",
+    "extra_trees",
 )
 
 
@@ -41,6 +42,7 @@ def make_rules(settings: Mapping[str, Any], schema: Schema, n_rows: int) -> Tree
         max_leaves=settings["max_leaves"] or UNLIMITED,
         # With no limit on leaves, both policies split the same nodes in the end.
         best_first=settings["grow_policy"] == "lossguide" and settings["max_leaves"] > 0,
+        symmetric=settings["grow_policy"] == "symmetric",
         is_exact=is_exact,
         by_gradient=settings["sampling_method"] == "gradient_based" and settings["subsample"] < 1,
         monotone=_monotone(settings["monotone_constraints"], schema),

@@ -17,8 +17,11 @@ max_leaves : int, default=0
     The most leaves in a tree. 0 is no limit.
 max_bin : int, default=256
     The most bins into which a feature's values are grouped, up to 65,535.
-grow_policy : {"depthwise", "lossguide"}, default="depthwise"
+grow_policy : {"depthwise", "lossguide", "symmetric"}, default="depthwise"
     Which nodes split before `max_leaves` is reached: the shallowest, or those of highest gain.
+    Under "symmetric", all the nodes of a level share one split.
+extra_trees : bool, default=False
+    Whether each feature offers a node just one cut, drawn at random.
 tree_method : {"hist", "approx", "exact", "auto"}, default="hist"
     "hist" bins the features once, "approx" bins them anew for each tree, and "exact" tries every
     value. "auto" is "hist".

@@ -15,6 +15,7 @@ from xgb_numba.tree.rules import TreeRules
 # The budget for histograms has a share for each thread, and one for each stored sparse entry.
 HISTOGRAM_BYTES_PER_THREAD = 24 * 2**20
 HISTOGRAM_BYTES_PER_ENTRY = 32
+MAX_LEVEL_BYTES = 4 * 2**30
 
 _WORD_BYTES = 8
 _MIN_SLOTS = 4
@@ -63,6 +64,18 @@ def _set_words(layout: Layout, max_nodes: int, node_limit: int) -> int:
     return min(max_nodes * ceil_div(most_categories, 64), _FIRST_SET_WORDS_PER_NODE * node_limit)
 
 
+def _slots_for_a_level(rules: TreeRules, max_nodes: int, slot_words: int) -> int:
+    """A symmetric tree holds the histograms of a whole level at once, whatever the budget."""
+    n_slots = min(2 ** (rules.max_depth - 1), max_nodes // 2 + 1)
+    n_bytes = n_slots * slot_words * _WORD_BYTES
+    if n_bytes > MAX_LEVEL_BYTES:
+        raise ValueError(
+            f"grow_policy='symmetric' would need {n_bytes / 2**30:.0f} GiB for the histograms of a "
+            f"level, and the limit is {MAX_LEVEL_BYTES // 2**30}. Lower max_depth or max_bin."
+        )
+    return n_slots
+
+
 def choose_buffer_sizes(
     layout: Layout, rules: TreeRules, n_words: int, node_limit: int, threads: int
 ) -> BufferSizes:
@@ -83,11 +96,15 @@ def choose_buffer_sizes(
     n_shared_builds = min(affordable // (4 * max_shares), _MAX_SHARED_BUILDS)
     n_spare_slots = n_shared_builds * (max_shares - 1)
     n_slots = max(min(affordable - n_spare_slots, max_nodes // 2 + 2), _MIN_SLOTS)
+    max_pairs = 1 if rules.best_first else min(n_slots, _MAX_PAIRS)
+    if rules.symmetric:
+        n_slots = _slots_for_a_level(rules, max_nodes, slot_words)
+        max_pairs = ceil_div(n_slots, 2)
     return BufferSizes(
         n_words=n_words,
         max_nodes=max_nodes,
         set_words=_set_words(layout, max_nodes, node_limit),
-        max_pairs=1 if rules.best_first else min(n_slots, _MAX_PAIRS),
+        max_pairs=max_pairs,
         slot_words=slot_words,
         n_slots=n_slots,
         n_spare_slots=n_spare_slots,

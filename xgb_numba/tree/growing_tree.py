@@ -6,9 +6,14 @@ import numpy as np
 
 from xgb_numba.jit.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.jit.decorators import helper, inline
+from xgb_numba.jit.maths import scramble
 from xgb_numba.jit.structs import Struct
 
 NONE = -1
+
+# Seeds are made from a node's or a level's by these numbers. A node's children take 0 and 1.
+FEATURES_DRAW = 2
+CUTS_DRAW = 3
 
 GROWING_NODE = np.dtype(
     [
@@ -79,6 +84,7 @@ class GrowingTree(Struct):
     n_set_words: Ints
     seed: int = 0
     n_nodes: int = 0
+    n_levels: int = 0  # in a symmetric tree, the number that have been split
     is_full: bool = False  # The tree outgrew its arrays, and must be grown again in larger ones.
 
 
@@ -89,6 +95,7 @@ class Frontier(Struct):
                           pair 0            pair 1
 
     A task searches one pair over one *block* of features, and leaves a candidate for each node.
+    In a symmetric tree, the pairs are followed by any older leaves that may still split.
     """
 
     tree: GrowingTree
@@ -98,6 +105,12 @@ class Frontier(Struct):
     n_blocks: int
     allowed: Bytes  # (nodes, features); empty if every node may use all of the tree's features
     n_features: int
+
+
+@inline
+def level_seed(tree: GrowingTree, level: int) -> int:
+    """The seed of draws that a whole level shares. Its numbers are below those of the root's."""
+    return scramble(tree.seed, -2 - level)
 
 
 @inline

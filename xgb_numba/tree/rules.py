@@ -9,6 +9,7 @@ from xgb_numba.binning.layout import Layout
 from xgb_numba.tree.gain import Penalties
 
 UNLIMITED = 2**31 - 1
+MAX_SYMMETRIC_DEPTH = 16
 
 # A feature with no more categories than this is never charged for sorting them.
 MAX_UNCHARGED_CATEGORIES = 16
@@ -37,6 +38,28 @@ class TreeRules:
     feature_weights: np.ndarray
     max_cat_to_onehot: int
     max_cat_threshold: int
+    symmetric: bool  # whether all the nodes of a level share one split
+    extra_trees: bool  # whether each feature offers just one cut, drawn at random
+
+    def __post_init__(self) -> None:
+        if self.is_exact and self.extra_trees:
+            raise ValueError(
+                "extra_trees tries one cut of a feature, and tree_method='exact' tries them all. "
+                "Use 'hist' or 'approx'."
+            )
+        if not self.symmetric:
+            return
+        if self.is_exact:
+            raise ValueError("grow_policy='symmetric' needs tree_method='hist' or 'approx'.")
+        if self.max_leaves != UNLIMITED:
+            raise ValueError(
+                "grow_policy='symmetric' splits whole levels, so it takes no max_leaves. "
+                "Use max_depth."
+            )
+        if self.max_depth > MAX_SYMMETRIC_DEPTH:
+            raise ValueError(
+                f"grow_policy='symmetric' needs a max_depth from 1 to {MAX_SYMMETRIC_DEPTH}."
+            )
 
     @property
     def limits_features_by_node(self) -> bool:

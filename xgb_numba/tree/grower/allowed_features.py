@@ -10,7 +10,15 @@ from xgb_numba.jit.decorators import helper, inline, kernel, task
 from xgb_numba.jit.keys import ordered_bits
 from xgb_numba.jit.maths import scramble, sort, uniform
 from xgb_numba.jit.structs import Struct
-from xgb_numba.tree.growing_tree import NONE, Frontier, GrowingTree, frontier_node, pair_indices
+from xgb_numba.tree.growing_tree import (
+    FEATURES_DRAW,
+    NONE,
+    Frontier,
+    GrowingTree,
+    frontier_node,
+    level_seed,
+    pair_indices,
+)
 
 _FEATURE_MASK = (1 << 24) - 1  # A sort key's low bits hold its feature.
 
@@ -100,21 +108,32 @@ def _keep_interacting(allowed: Bytes, job: NodeFeatures, node: Any) -> None:
         allowed[feature] = allowed[feature] == (_IS_SAMPLED | _MAY_INTERACT)
 
 
+@helper
+def _allow_for_node(job: NodeFeatures, node: Any, level: int, seed: int, thread: int) -> None:
+    """Narrows the tree's features to the level's, and those to the node's."""
+    frontier, pool = job.frontier, job.pool
+    allowed = frontier.allowed[node.frontier_index * frontier.n_features :][: frontier.n_features]
+    for position in range(len(pool.features)):
+        feature = pool.features[position]
+        allowed[feature] = job.used_by_tree[feature]
+    _keep_sample(allowed, pool, job.level_rate, level_seed(frontier.tree, level), thread)
+    _keep_sample(allowed, pool, job.node_rate, scramble(seed, FEATURES_DRAW), thread)
+    if len(job.groups) > 0 and node.depth > 0:
+        _keep_interacting(allowed, job, node)
+
+
 @task
 def allow_features(job: NodeFeatures, pair: int, thread: int) -> None:
-    """Narrows the tree's features to the level's, and those to each node's."""
-    frontier, pool = job.frontier, job.pool
-    n_features = frontier.n_features
-    for index in pair_indices(frontier, pair):
-        node = frontier_node(frontier, index)
-        allowed = frontier.allowed[index * n_features : (index + 1) * n_features]
-        for position in range(len(pool.features)):
-            feature = pool.features[position]
-            allowed[feature] = job.used_by_tree[feature]
-        # A node's children take the numbers 0 and 1 of its seed, so these draws take others.
-        level_seed = scramble(frontier.tree.seed, -2 - node.depth)
-        node_seed = scramble(node.seed, 2)
-        _keep_sample(allowed, pool, job.level_rate, level_seed, thread)
-        _keep_sample(allowed, pool, job.node_rate, node_seed, thread)
-        if len(job.groups) > 0 and node.depth > 0:
-            _keep_interacting(allowed, job, node)
+    """Chooses the features of each node of a pair."""
+    for index in pair_indices(job.frontier, pair):
+        node = frontier_node(job.frontier, index)
+        _allow_for_node(job, node, node.depth, node.seed, thread)
+
+
+@task
+def allow_level_features(job: NodeFeatures, _: int, thread: int) -> None:
+    """The same for a symmetric tree. A level has one split, so its nodes share every sample."""
+    tree = job.frontier.tree
+    for index in range(job.frontier.size):
+        node = frontier_node(job.frontier, index)
+        _allow_for_node(job, node, tree.n_levels, level_seed(tree, tree.n_levels), thread)

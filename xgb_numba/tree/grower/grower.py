@@ -15,10 +15,12 @@ from xgb_numba.tree.grower.allowed_features import (
     FeaturePool,
     NodeFeatures,
     allow_features,
+    allow_level_features,
     sample_features,
 )
 from xgb_numba.tree.grower.finish import Finishing, finish_tree
 from xgb_numba.tree.grower.growth import Growth, Limits, choose_splits, read_tallies, start_tree
+from xgb_numba.tree.grower.levels import split_level
 from xgb_numba.tree.grower.node_queue import NodeQueue
 from xgb_numba.tree.grower.slots import Slots
 from xgb_numba.tree.growing_tree import GROWING_NODE, SPLIT, Features, Frontier, GrowingTree
@@ -76,7 +78,9 @@ class Grower:
         """The steps from built histograms to the next requests. Presorted features need `rows`."""
         growth = self._growth
         steps = [Step(read_tallies, growth)]
-        if self.rules.limits_features_by_node:
+        if self.rules.limits_features_by_node and self.rules.symmetric:
+            steps.append(Step(allow_level_features, self._node_features()))
+        elif self.rules.limits_features_by_node:
             steps.append(Step(allow_features, self._node_features(), 1, PER_PAIR))
         scoring = Scoring(
             encoding=growth.limits.encoding,
@@ -87,7 +91,7 @@ class Grower:
         steps += self._searches.steps(
             growth.frontier, growth.features, self.histogram_layout, self.messages, scoring, rows
         )
-        return [*steps, Step(choose_splits, growth)]
+        return [*steps, Step(split_level if self.rules.symmetric else choose_splits, growth)]
 
     def start_tree(self, units: Units, seed: int) -> np.ndarray:
         """Prepares for the next tree. Returns a flag for each feature that the tree may use."""

@@ -80,7 +80,7 @@ def _row_count(tree: GrowingTree, node_id: int, limits: Limits) -> float:
 
 
 @inline
-def _add_to_frontier(frontier: Frontier, node_id: int) -> None:
+def add_to_frontier(frontier: Frontier, node_id: int) -> None:
     """Lists a node for the next search."""
     frontier.node_ids[frontier.size] = node_id
     frontier.tree.nodes[node_id].frontier_index = frontier.size
@@ -115,6 +115,7 @@ def start_tree(growth: Growth, _: int, thread: int) -> None:
     """Makes the root, and asks for its histogram."""
     tree, messages, limits = growth.tree, growth.messages, growth.limits
     tree.n_nodes = 0
+    tree.n_levels = 0
     tree.n_set_words[0] = 0
     tree.is_full = False
     growth.queue.size = 0
@@ -125,17 +126,17 @@ def start_tree(growth: Growth, _: int, thread: int) -> None:
     root.lower_bound = -limits.penalties.max_delta_step
     root.upper_bound = limits.penalties.max_delta_step
     request_build(messages, tree, growth.slots, 0, float(limits.n_rows))
-    _add_to_frontier(growth.frontier, 0)
+    add_to_frontier(growth.frontier, 0)
     messages.n_pairs = 1
 
 
 @task
 def read_tallies(growth: Growth, _: int, thread: int) -> None:
-    """Gives the frontier's nodes the sums that the shards have tallied."""
+    """Gives the frontier's new nodes the sums that the shards have tallied."""
     tree, frontier, tallies = growth.tree, growth.frontier, growth.messages.tallies
     if tree.n_nodes == 1:
         _set_sums(tree.nodes[0], Sums(tallies[G_WORD], tallies[H_WORD]), growth.limits)
-    for index in range(frontier.size):
+    for index in range(min(2 * growth.messages.n_pairs, frontier.size)):
         node = frontier_node(frontier, index)
         if node.build == NONE:
             parent, sibling = tree.nodes[node.parent], frontier_node(frontier, index - 1)
@@ -218,8 +219,8 @@ def search_children_next(growth: Growth, node_id: int) -> None:
         tree.nodes[larger].slot = node.slot
         tree.nodes[larger].build = NONE
         node.slot = NONE
-    _add_to_frontier(growth.frontier, smaller)
-    _add_to_frontier(growth.frontier, larger)
+    add_to_frontier(growth.frontier, smaller)
+    add_to_frontier(growth.frontier, larger)
     messages.n_pairs += 1
 
 

@@ -7,5 +7,6 @@ then finds the best place to cut it. The searches differ in where the line comes
 - `categorical` first sorts the bins of a histogram by their gradients.
 - `presorted` reads the rows themselves, in the order of their values.
 
+`random_cuts` and `symmetric` take the place of `numeric` for other kinds of tree.
 `gain_bound` lets a search skip most features, and `searches` divides the features among tasks.
 """

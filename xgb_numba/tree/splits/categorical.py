@@ -11,12 +11,9 @@ from typing import Any
 
 from xgb_numba.jit.buffers import Ints
 from xgb_numba.jit.decorators import helper, inline, task
-from xgb_numba.jit.intrinsics import atomic_add
-from xgb_numba.jit.maths import ceil_div
 from xgb_numba.jit.structs import Struct
 from xgb_numba.tree.fixed_point import NO_SUMS, Encoding, clear_sums, last_sums, plus, write_sums
 from xgb_numba.tree.growing_tree import (
-    NONE,
     beats,
     best_candidate,
     frontier_node,
@@ -28,11 +25,10 @@ from xgb_numba.tree.splits.category_order import (
     CODE_MASK,
     category_sums,
     count_and_bound,
-    has_rows,
-    sort_key,
     sorted_keys,
 )
 from xgb_numba.tree.splits.cuts import best_cut, write_split
+from xgb_numba.tree.splits.random_cuts import cut_at_quantile, draw_for
 from xgb_numba.tree.splits.search import (
     Search,
     candidate_of,
@@ -48,16 +44,17 @@ _UNCHARGED_IN_NODE = 4  # Even of a feature that is charged, this many in a node
 _ROOT_ORDER_RATE = 0.75  # The charge for the root's order is scaled by this.
 
 # The values of a split's `ordering`.
-_ONE_HOT = 0  # one category goes left, and all the others right
-_NODE_ORDER = 1
-_ROOT_ORDER = 2
-_CODE_ORDER = 3  # the categories' own, which a monotone constraint must respect
+ONE_HOT = 0  # one category goes left, and all the others right
+NODE_ORDER = 1
+ROOT_ORDER = 2
+CODE_ORDER = 3  # the categories' own, which a monotone constraint must respect
 
 
 class CategoricalSearch(Struct):
     search: Search
     max_cat_to_onehot: int
     max_cat_threshold: int
+    extra_trees: bool
     # From each feature's `first_cell`: the number of categories at the root, then their keys.
     root_keys: Ints
     # (threads, 3 * max_cells): a node's keys, then the prefixes of its sorted categories.
@@ -66,14 +63,14 @@ class CategoricalSearch(Struct):
 
 
 @inline
-def _root_keys(job: CategoricalSearch, feature: int) -> Ints:
+def root_keys(job: CategoricalSearch, feature: int) -> Ints:
     """The sorted keys that the root gave to a feature's categories."""
     start = job.search.features.records[feature].first_cell
     return job.root_keys[start + 1 : start + 1 + job.root_keys[start]]
 
 
 @inline
-def _save_root_keys(job: CategoricalSearch, root: Any, feature: int, scratch: Ints) -> None:
+def save_root_keys(job: CategoricalSearch, root: Any, feature: int, scratch: Ints) -> None:
     """Sorts a feature's categories at the root, for all of the tree's nodes to use."""
     search = job.search
     saved = job.root_keys[search.features.records[feature].first_cell :]
@@ -81,20 +78,38 @@ def _save_root_keys(job: CategoricalSearch, root: Any, feature: int, scratch: In
     saved[0] = len(sorted_keys(search.scoring, root, running, saved[1:], scratch))
 
 
+@inline
+def _count_too_even(job: CategoricalSearch, n_keys: int, ordering: int) -> int:
+    """The number of cuts that leave neither side with fewer than `max_cat_threshold` categories."""
+    return 0 if ordering == ONE_HOT else max(n_keys + 1 - 2 * job.max_cat_threshold, 0)
+
+
 @helper
-def _line_up(job: CategoricalSearch, running: Ints, keys: Ints, ordering: int, out: Ints) -> Ints:
+def cuts_to_try(job: CategoricalSearch, n_keys: int, ordering: int, draw: float) -> range:
+    """All the cuts of some sorted categories, or under `extra_trees` the one that `draw` picks."""
+    if not job.extra_trees:
+        return range(n_keys + 1)
+    n_too_even = _count_too_even(job, n_keys, ordering)
+    n_choices = n_keys if ordering == ONE_HOT else n_keys - 1 - n_too_even
+    n_left = min(1 + int(draw * max(n_choices, 0)), n_keys)
+    if n_left >= job.max_cat_threshold:
+        n_left = min(n_left + n_too_even, n_keys)
+    return range(n_left, n_left + 1)
+
+
+@helper
+def line_up(job: CategoricalSearch, running: Ints, keys: Ints, ordering: int, out: Ints) -> Ints:
     """The left side of each split to try: each prefix of the keys, or for one-hot each key."""
     n_words, n_keys = job.search.scoring.n_words, len(keys)
     left = NO_SUMS
     write_sums(out, 0, n_words, left)
     for position in range(n_keys):
         own = category_sums(running, keys[position] & CODE_MASK, n_words)
-        left = own if ordering == _ONE_HOT else plus(left, own)
+        left = own if ordering == ONE_HOT else plus(left, own)
         write_sums(out, position + 1, n_words, left)
-    # One side must have fewer than `max_cat_threshold` categories. The prefixes that would break
-    # this are cleared, so that they repeat the empty one and never win.
-    n_too_even = n_keys + 1 - 2 * job.max_cat_threshold
-    if ordering != _ONE_HOT and n_too_even > 0:
+    # These are cleared, so that they repeat the empty prefix and never win.
+    n_too_even = _count_too_even(job, n_keys, ordering)
+    if n_too_even > 0:
         clear_sums(out[job.max_cat_threshold * n_words :], n_too_even, n_words)
     return out[: (n_keys + 1) * n_words]
 
@@ -109,17 +124,18 @@ def _try_ordering(
     best: Any,
     scratch: Ints,
 ) -> None:
-    """Tries every cut of the categories in one order, and keeps any that beats `best`."""
+    """Tries the cuts of the categories in one order, and keeps any that beats `best`."""
     search, scoring = job.search, job.search.scoring
     running = prefixes_of(search, node, feature)
     is_charged = search.features.records[feature].n_seen_categories > MAX_UNCHARGED_CATEGORIES
-    if ordering == _ROOT_ORDER or (node.depth == 0 and is_charged):
-        keys = _root_keys(job, feature)
+    if ordering == ROOT_ORDER or (node.depth == 0 and is_charged):
+        keys = root_keys(job, feature)
     else:
         keys = sorted_keys(scoring, node, running, scratch, scratch[job.max_cells :])
-    prefixes = _line_up(job, running, keys, ordering, scratch[job.max_cells :])
+    prefixes = line_up(job, running, keys, ordering, scratch[job.max_cells :])
     present = last_sums(running, scoring.n_words)
-    cut = best_cut(scoring, node, 0, prefixes, 0, present)
+    cuts = cuts_to_try(job, len(keys), ordering, draw_for(node.seed, feature))
+    cut = best_cut(scoring, node, 0, prefixes, cuts, present)
     if beats(cut.gain - charge, feature, best):
         write_split(best, feature, cut, charge)
         best.ordering = ordering
@@ -127,14 +143,18 @@ def _try_ordering(
 
 
 @inline
-def _try_code_order(search: Search, node: Any, feature: int, best: Any) -> None:
-    """Tries every cut of the categories as they stand, and keeps any that beats `best`."""
+def _try_code_order(job: CategoricalSearch, node: Any, feature: int, best: Any) -> None:
+    """Tries the cuts of the categories as they stand, and keeps any that beats `best`."""
+    search = job.search
     scoring, direction = search.scoring, search.features.monotone[feature]
     prefixes = prefixes_of(search, node, feature)
-    cut = best_cut(scoring, node, direction, prefixes, 0, last_sums(prefixes, scoring.n_words))
+    cuts = range(len(prefixes) // scoring.n_words)
+    if job.extra_trees:
+        cuts = cut_at_quantile(scoring, prefixes, draw_for(node.seed, feature), cuts)
+    cut = best_cut(scoring, node, direction, prefixes, cuts, last_sums(prefixes, scoring.n_words))
     if beats(cut.gain, feature, best):
         write_split(best, feature, cut, 0.0)
-        best.ordering = _CODE_ORDER
+        best.ordering = CODE_ORDER
 
 
 @helper
@@ -145,6 +165,14 @@ def _noise(node: Any, encoding: Encoding) -> float:
     if row_weights <= 0:
         return 0.0
     return max(squares - node.gradient**2 / row_weights, 0.0) / node.hessian
+
+
+@inline
+def root_order_charge(search: Search, node: Any, n_seen: int) -> float:
+    """The charge for cutting a node's categories in the root's order, for the say it had in it."""
+    share_of_root = node.hessian / search.frontier.tree.nodes[0].hessian
+    noise = _noise(node, search.scoring.encoding)
+    return _ROOT_ORDER_RATE * noise * (n_seen - MAX_UNCHARGED_CATEGORIES) * share_of_root
 
 
 @helper
@@ -167,16 +195,15 @@ def _search_feature(
         numeric_gain = best_candidate(frontier, node, search.first_block).penalised_gain
 
     is_one_hot = n_seen < job.max_cat_to_onehot
-    ordering = _ONE_HOT if is_one_hot else _NODE_ORDER
+    ordering = ONE_HOT if is_one_hot else NODE_ORDER
     charge = 0.0 if is_one_hot else noise * n_charged
     if bound - charge >= max(numeric_gain, best.penalised_gain):
         _try_ordering(job, node, feature, ordering, charge, best, scratch)
 
     if n_charged > 0 and not is_one_hot:
-        share_of_root = node.hessian / frontier.tree.nodes[0].hessian
-        charge = _ROOT_ORDER_RATE * noise * (n_seen - MAX_UNCHARGED_CATEGORIES) * share_of_root
+        charge = root_order_charge(search, node, n_seen)
         if bound - charge >= max(numeric_gain, best.penalised_gain):
-            _try_ordering(job, node, feature, _ROOT_ORDER, charge, best, scratch)
+            _try_ordering(job, node, feature, ROOT_ORDER, charge, best, scratch)
 
 
 @task
@@ -199,68 +226,11 @@ def search_categorical(job: CategoricalSearch, index: int, thread: int) -> None:
             node = frontier_node(frontier, frontier_index)
             make_prefixes(search, node, members)
             if node.depth == 0 and n_seen > MAX_UNCHARGED_CATEGORIES:
-                _save_root_keys(job, node, feature, scratch)
+                save_root_keys(job, node, feature, scratch)
             if not may_split_on(frontier, node, feature):
                 continue
             best = candidate_of(search, node, block)
             if search.features.monotone[feature] != 0:
-                _try_code_order(search, node, feature, best)
+                _try_code_order(job, node, feature, best)
             else:
                 _search_feature(job, node, feature, best, scratch)
-
-
-@inline
-def _set_side(words: Ints, code: int, goes_right: bool) -> None:
-    """Writes one category's bit of a set."""
-    word, bit = code >> 6, code & 63
-    words[word] = (words[word] & ~(1 << bit)) | (goes_right << bit)
-
-
-@helper
-def _write_set(job: CategoricalSearch, node: Any, split: Any, words: Ints) -> None:
-    """Sets the bit of each category that goes right."""
-    search, scoring = job.search, job.search.scoring
-    n_categories = search.features.records[split.feature].n_bins
-    # Categories that were not in the order that was cut go the way of missing values.
-    for word in range(len(words)):
-        n_bits = min(n_categories - 64 * word, 64)
-        all_right = (2 << (n_bits - 1)) - 1  # since `1 << 64` is undefined in a kernel
-        words[word] = 0 if split.default_left else all_right
-
-    if split.ordering == _CODE_ORDER:
-        for code in range(n_categories):
-            _set_side(words, code, code >= split.n_left)
-        return
-    if split.ordering == _ROOT_ORDER and split.n_left > 0:
-        keys = _root_keys(job, split.feature)
-        for position in range(len(keys)):
-            _set_side(words, keys[position] & CODE_MASK, position >= split.n_left)
-        return
-    running = prefixes_of(search, node, split.feature)
-    for code in range(n_categories):
-        if has_rows(running, code, scoring.n_words):
-            key = sort_key(scoring, node, running, code)
-            if split.ordering == _ONE_HOT:
-                goes_right = key != split.last_left_key
-            else:
-                goes_right = key > split.last_left_key
-            _set_side(words, code, goes_right | (split.n_left == 0))
-
-
-@task
-def write_sets(job: CategoricalSearch, pair: int, thread: int) -> None:
-    """Spells out the categories of the splits that won, while their histograms are at hand."""
-    search, frontier = job.search, job.search.frontier
-    sets = search.messages.sets
-    for frontier_index in pair_indices(frontier, pair):
-        node = frontier_node(frontier, frontier_index)
-        split = best_candidate(frontier, node, frontier.n_blocks)
-        if split.feature == NONE or search.features.records[split.feature].n_seen_categories == 0:
-            continue
-        split.set_words = ceil_div(search.features.records[split.feature].n_bins, 64)
-        split.set_start = atomic_add(frontier.tree.n_set_words, 0, split.set_words)
-        stop = split.set_start + split.set_words
-        if stop > len(sets):
-            frontier.tree.is_full = True
-        else:
-            _write_set(job, node, split, sets[split.set_start : stop])

@@ -71,6 +71,18 @@ def gain_of(scoring: Scoring, node: Any, direction: int, left: Sums) -> float:
     return select(is_allowed, scores - node.score, 0.0)
 
 
+@inline
+def ranked_gain(gain: float, index: int) -> int:
+    """Rounds a gain, and puts the index in its low bits."""
+    return ((bits_of(gain) + INDEX_MASK // 2) | INDEX_MASK) - index
+
+
+@inline
+def unrank(ranked: int) -> tuple[float, int]:
+    """The rounded gain and the index."""
+    return float_from_bits(ranked & ~INDEX_MASK), INDEX_MASK - (ranked & INDEX_MASK)
+
+
 @helper
 def _best_ranked_gain(
     scoring: Scoring, node: Any, direction: int, prefixes: Ints, also_left: Sums
@@ -79,21 +91,20 @@ def _best_ranked_gain(
     best = 0
     for index in range(len(prefixes) // scoring.n_words):
         left = plus(read_sums(prefixes, index, scoring.n_words), also_left)
-        rounded = bits_of(gain_of(scoring, node, direction, left)) + INDEX_MASK // 2
-        best = max(best, (rounded | INDEX_MASK) - index)
+        best = max(best, ranked_gain(gain_of(scoring, node, direction, left), index))
     return max(best, INDEX_MASK)  # which is no gain, at the first prefix
 
 
 @helper
 def best_cut(
-    scoring: Scoring, node: Any, direction: int, prefixes: Ints, n_skipped: int, present: Sums
+    scoring: Scoring, node: Any, direction: int, prefixes: Ints, cuts: range, present: Sums
 ) -> Cut:
-    """The best of the prefixes, with missing rows on either side. A tie sends them right.
+    """The best of some prefixes, with missing rows on either side. A tie sends them right.
 
-    The first `n_skipped` prefixes are not tried. `present` holds the sums of the node's rows that
-    are not missing.
+    `cuts` are the indices of those to try. `present` holds the sums of the node's rows that are
+    not missing.
     """
-    tried = prefixes[n_skipped * scoring.n_words :]
+    tried = prefixes[cuts.start * scoring.n_words : cuts.stop * scoring.n_words]
     missing = minus(sums_of(node), present)
     n_sides = 1 if is_zero(missing) else 2
     best = 0
@@ -105,14 +116,14 @@ def best_cut(
             best = ranked
             default_left = side == 1
 
-    gain = float_from_bits(best & ~INDEX_MASK)
-    n_left = n_skipped + INDEX_MASK - (best & INDEX_MASK)
+    gain, index = unrank(best)
+    n_left = cuts.start + index
     prefix = read_sums(prefixes, n_left, scoring.n_words)
     if is_zero(missing):
         # With nothing to learn from, a missing value is most likely to be like most rows.
         _, H_left = decode(prefix, scoring.n_words, scoring.encoding)
         return Cut(gain, n_left, prefix, 2 * H_left > node.hessian)
-    if is_zero(minus(present, prefix)) and n_skipped == 0:
+    if is_zero(minus(present, prefix)) and cuts.start == 0:
         # This is present against missing. As the empty prefix with missing on the left, it keeps
         # any new value with the present ones.
         return Cut(gain, 0, missing, True)

@@ -1,14 +1,12 @@
 """The search of numeric features by their histograms."""
 
-import math
 from typing import Any
 
-from xgb_numba.binning.thresholds import FLOAT64_MAX
 from xgb_numba.jit.buffers import Floats, Ints
 from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.structs import Struct
 from xgb_numba.tree.fixed_point import last_sums, minus, read_sums, sums_of
-from xgb_numba.tree.growing_tree import Features, beats, frontier_node, may_split_on, pair_indices
+from xgb_numba.tree.growing_tree import beats, frontier_node, may_split_on, pair_indices
 from xgb_numba.tree.splits.cuts import best_cut, write_split
 from xgb_numba.tree.splits.gain_bound import bound_terms, gain_bound, most_promising
 from xgb_numba.tree.splits.search import (
@@ -17,6 +15,7 @@ from xgb_numba.tree.splits.search import (
     groups_of,
     make_prefixes,
     members_of,
+    possible_cuts,
     prefixes_of,
     reset_candidate,
 )
@@ -42,21 +41,6 @@ def _next_filled_bin(prefixes: Ints, n_left: int, n_words: int) -> int:
     return next_bin
 
 
-@inline
-def _possible_cuts(features: Features, feature: int) -> range:
-    """The numbers of bins that a finite threshold can send left.
-
-    Present values are told from missing ones by a threshold below them all. Where the lowest is
-    minus infinity, it takes one above them all, and where there is neither it cannot be done.
-    """
-    record = features.records[feature]
-    if features.lows[record.first_cell + 1] > -math.inf:
-        return range(record.n_bins + 1)
-    if features.highs[record.first_cell + record.n_bins] < FLOAT64_MAX:
-        return range(1, record.n_bins + 1)
-    return range(1, record.n_bins)
-
-
 @helper
 def _search_group(job: NumericSearch, node: Any, group: int, best: Any) -> None:
     """Tries every cut of a group's features, and keeps any that beats `best`."""
@@ -69,12 +53,8 @@ def _search_group(job: NumericSearch, node: Any, group: int, best: Any) -> None:
             continue
         prefixes = prefixes_of(search, node, feature)
         present = last_sums(prefixes, scoring.n_words)
-        cuts = _possible_cuts(search.features, feature)
-        tried, direction = (
-            prefixes[: cuts.stop * scoring.n_words],
-            search.features.monotone[feature],
-        )
-        cut = best_cut(scoring, node, direction, tried, cuts.start, present)
+        cuts = possible_cuts(search.features, feature)
+        cut = best_cut(scoring, node, search.features.monotone[feature], prefixes, cuts, present)
         if beats(cut.gain, feature, best):
             write_split(best, feature, cut, 0.0)
             if job.is_exact:

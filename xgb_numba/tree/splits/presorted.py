@@ -136,7 +136,8 @@ def _search_column(
         start = chunk * CHUNK_ROWS
         prefixes = _sum_chunk(job, rows, n_present, chunk, thread)
         _clear_ties(prefixes, _ranks(job, feature), rows[start:n_present], scoring.n_words)
-        cut = best_cut(scoring, node, search.features.monotone[feature], prefixes, 0, present)
+        cuts = range(len(prefixes) // scoring.n_words)
+        cut = best_cut(scoring, node, search.features.monotone[feature], prefixes, cuts, present)
         is_earlier_tie = (cut.gain == best.penalised_gain) & (start < n_left_rows)
         if beats(cut.gain, feature, best) or is_earlier_tie:
             write_split(best, feature, cut, 0.0)

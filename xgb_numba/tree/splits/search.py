@@ -1,8 +1,10 @@
 """What every kind of search has: its features, its candidates and the frontier's histograms."""
 
+import math
 from typing import Any
 
 from xgb_numba.binning.layout import EXTRA_CELLS, SPARSE
+from xgb_numba.binning.thresholds import FLOAT64_MAX
 from xgb_numba.jit.buffers import Ints
 from xgb_numba.jit.decorators import helper, inline
 from xgb_numba.jit.structs import Struct
@@ -19,9 +21,6 @@ from xgb_numba.tree.growing_tree import NONE, Features, Frontier, frontier_node
 from xgb_numba.tree.histogram_layout import HistogramLayout
 from xgb_numba.tree.messages import Messages, histogram_in
 from xgb_numba.tree.splits.cuts import Scoring
-
-# A gain below this share of the node's own score may be nothing but rounding.
-_ROUNDING = 2.0**-46
 
 
 class Search(Struct):
@@ -66,10 +65,16 @@ def candidate_of(search: Search, node: Any, block: int) -> Any:
 
 
 @inline
+def rounding_gain(node: Any) -> float:
+    """A split of the node must gain more than this, or its gain may be nothing but rounding."""
+    return abs(node.score) * 2.0**-46
+
+
+@inline
 def reset_candidate(candidate: Any, node: Any) -> None:
     """Makes a candidate say that there is no split yet."""
     candidate.feature = NONE
-    candidate.penalised_gain = abs(node.score) * _ROUNDING
+    candidate.penalised_gain = rounding_gain(node)
 
 
 @inline
@@ -132,3 +137,18 @@ def prefixes_of(search: Search, node: Any, feature: int) -> Ints:
     """A feature's prefixes, once they have been made. The last is that of all present rows."""
     cells = cells_of(search, node.slot, feature, feature)
     return cells[: len(cells) - search.scoring.n_words]
+
+
+@inline
+def possible_cuts(features: Features, feature: int) -> range:
+    """The numbers of bins that a finite threshold can send left.
+
+    Present values are told from missing ones by a threshold below them all. Where the lowest is
+    minus infinity, it takes one above them all, and where there is neither it cannot be done.
+    """
+    record = features.records[feature]
+    if features.lows[record.first_cell + 1] > -math.inf:
+        return range(record.n_bins + 1)
+    if features.highs[record.first_cell + record.n_bins] < FLOAT64_MAX:
+        return range(1, record.n_bins + 1)
+    return range(1, record.n_bins)

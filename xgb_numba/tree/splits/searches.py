@@ -11,7 +11,8 @@ from xgb_numba.tree.histogram_layout import HistogramLayout
 from xgb_numba.tree.messages import Messages
 from xgb_numba.tree.rows.rows import Rows
 from xgb_numba.tree.rules import TreeRules
-from xgb_numba.tree.splits.categorical import CategoricalSearch, search_categorical, write_sets
+from xgb_numba.tree.splits.categorical import CategoricalSearch, search_categorical
+from xgb_numba.tree.splits.category_sets import write_sets
 from xgb_numba.tree.splits.cuts import Scoring
 from xgb_numba.tree.splits.numeric import NumericSearch, search_numeric
 from xgb_numba.tree.splits.presorted import (
@@ -20,7 +21,14 @@ from xgb_numba.tree.splits.presorted import (
     PresortedSearch,
     search_presorted,
 )
+from xgb_numba.tree.splits.random_cuts import search_random_cuts
 from xgb_numba.tree.splits.search import Search
+from xgb_numba.tree.splits.symmetric import LevelSearch, search_level_numeric, share_level_split
+from xgb_numba.tree.splits.symmetric_categorical import (
+    CategoricalLevelSearch,
+    search_level_categorical,
+    write_level_set,
+)
 from xgb_numba.tree.steps import PER_PAIR, Step
 
 # A smaller block is not worth a task, since each has its own best split to search in full.
@@ -64,7 +72,6 @@ class Searches:
         steps = []
         first_block = 0
         for kind, division in self._divisions.items():
-            n_blocks = len(division.block_starts) - 1
             search = Search(
                 **division._asdict(),
                 first_block=first_block,
@@ -74,18 +81,46 @@ class Searches:
                 histogram_layout=histogram_layout,
                 scoring=scoring,
             )
-            first_block += n_blocks
-            if kind == "numeric":
-                steps.append(Step(search_numeric, self._numeric(search), n_blocks, PER_PAIR))
-            elif kind == "presorted":
-                assert rows is not None
-                presorted = self._presorted(search, rows)
-                steps.append(Step(search_presorted, presorted, n_blocks, PER_PAIR))
+            first_block += len(division.block_starts) - 1
+            if self._rules.symmetric:
+                steps += self._level_steps(kind, search)
             else:
-                categorical = self._categorical(search)
-                steps.append(Step(search_categorical, categorical, n_blocks, PER_PAIR))
-                steps.append(Step(write_sets, categorical, 1, PER_PAIR))
+                steps += self._node_steps(kind, search, rows)
+        if self._rules.symmetric:
+            steps.append(Step(share_level_split, search))
         return steps
+
+    def _node_steps(self, kind: str, search: Search, rows: Rows | None) -> list[Step]:
+        n_blocks = len(search.block_starts) - 1
+        if kind == "categorical":
+            job = self._categorical(search)
+            return [
+                Step(search_categorical, job, n_blocks, PER_PAIR),
+                Step(write_sets, job, 1, PER_PAIR),
+            ]
+        if kind == "presorted":
+            assert rows is not None
+            return [Step(search_presorted, self._presorted(search, rows), n_blocks, PER_PAIR)]
+        if self._rules.extra_trees:
+            return [Step(search_random_cuts, search, n_blocks, PER_PAIR)]
+        return [Step(search_numeric, self._numeric(search), n_blocks, PER_PAIR)]
+
+    def _level_steps(self, kind: str, search: Search) -> list[Step]:
+        n_blocks, max_cells = len(search.block_starts) - 1, self._max_cells(search)
+        level = LevelSearch(
+            search=search,
+            extra_trees=self._rules.extra_trees,
+            max_cells=max_cells,
+            gains=np.empty(self._threads * 2 * max_cells),
+            pooled=np.empty(self._threads * 2 * max_cells, np.int64),
+        )
+        if kind == "numeric":
+            return [Step(search_level_numeric, level, n_blocks)]
+        job = CategoricalLevelSearch(level=level, categorical=self._categorical(search))
+        return [Step(search_level_categorical, job, n_blocks), Step(write_level_set, job)]
+
+    def _max_cells(self, search: Search) -> int:
+        return int(self._layout.features["n_bins"][search.members].max()) + _PADDING
 
     def _numeric(self, search: Search) -> NumericSearch:
         bounds_per_thread = len(search.group_starts) + _PADDING
@@ -114,11 +149,12 @@ class Searches:
         )
 
     def _categorical(self, search: Search) -> CategoricalSearch:
-        max_cells = int(self._layout.features["n_bins"][search.members].max()) + _PADDING
+        max_cells = self._max_cells(search)
         return CategoricalSearch(
             search=search,
             max_cat_to_onehot=self._rules.max_cat_to_onehot,
             max_cat_threshold=self._rules.max_cat_threshold,
+            extra_trees=self._rules.extra_trees,
             root_keys=np.empty(len(self._layout.lows), np.int64),
             scratch=np.empty(self._threads * 3 * max_cells, np.int64),
             max_cells=max_cells,
