@@ -27,6 +27,7 @@ from xgb_numba.objectives.metrics import Metric
 from xgb_numba.objectives.record import Objective, Settings
 from xgb_numba.objectives.scoring import collect_scores, mean_metrics
 from xgb_numba.objectives.targets import Targets
+from xgb_numba.tables.batched import BatchedTable
 from xgb_numba.tree import Totals, coarse_layout, fine_bin_count
 
 _OF_UPDATING = ("process_type", "updater", "refresh_leaf")
@@ -236,6 +237,9 @@ def _refuse_what_needs_one_table(source: Source, settings: Settings, objective: 
     for name, is_needed in needs.items():
         if is_needed and not isinstance(source, LocalSource):
             raise ValueError(f"{name} needs the whole table in memory, on one machine.")
+    is_batched = isinstance(source, LocalSource) and isinstance(source.part.table, BatchedTable)
+    if is_batched and settings["tree_method"] == "exact":
+        raise ValueError("tree_method='exact' cannot train on batches. Use 'hist' or 'approx'.")
 
 
 def _layouts(
