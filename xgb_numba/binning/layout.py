@@ -98,11 +98,6 @@ class Layout:
         """For each feature, whether any training row lacks it."""
         return self.features["n_codes"] > self.features["n_bins"]
 
-    @property
-    def columns(self) -> Any:
-        """`has_missing` in the form that the trainer still reads."""
-        return np.rec.fromarrays([[self.has_missing.any()]], names="has_missing")
-
     def stored_as(self, *storages: int) -> np.ndarray:
         """The features that are stored in any of these ways."""
         is_wanted = np.array([storage in storages for storage in range(CONSTANT + 1)])

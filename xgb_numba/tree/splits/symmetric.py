@@ -35,6 +35,7 @@ from xgb_numba.tree.growing_tree import (
     may_split_on,
 )
 from xgb_numba.tree.splits.category_order import category_sums
+from xgb_numba.tree.splits.copies import copy_node, copy_scoring
 from xgb_numba.tree.splits.cuts import (
     INDEX_BITS,
     Cut,
@@ -115,14 +116,15 @@ def add_gains(
     search: Search, node: Any, feature: int, prefixes: Ints, cuts: range, gains: Floats
 ) -> None:
     """Adds one node's part to the gains of some cuts."""
-    scoring, direction = search.scoring, search.features.monotone[feature]
+    scoring, node_values = copy_scoring(search.scoring), copy_node(node)
+    direction = search.features.monotone[feature]
     tried, n_cuts = prefixes[cuts.start * scoring.n_words :], cuts.stop - cuts.start
     for side in range(1 if len(gains) == n_cuts else 2):
         also_left = _missing_in(search, node, feature) if side == 1 else NO_SUMS
         side_gains = gains[side * n_cuts :]
         for index in range(n_cuts):
             left = plus(read_sums(tried, index, scoring.n_words), also_left)
-            side_gains[index] += _gain_if_taken(scoring, node, direction, left)
+            side_gains[index] += _gain_if_taken(scoring, node_values, direction, left)
 
 
 @helper
