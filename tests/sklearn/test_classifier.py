@@ -201,6 +201,12 @@ def test_a_booster_from_train_has_numbered_classes():
     assert model.classes_.tolist() == [0, 1, 2]
 
 
+def test_train_takes_a_fitted_classifiers_parameters():
+    model = fit(THREE)
+    booster = train(model.get_xgb_params(), DMatrix(X, THREE), 5)
+    assert_array_equal(booster.predict(X), model.predict_proba(X))
+
+
 def test_a_regressor_and_a_classifier_refuse_each_others_models():
     regressor = XGBRegressor(n_estimators=1).fit(X, SCORE)
     for model, other in (XGBClassifier(), regressor), (XGBRegressor(), fit(TWO)):
@@ -286,3 +292,8 @@ def test_refusals(y, fit_options, params, message):
 def test_a_regressor_refuses_class_weight():
     with pytest.raises(ValueError, match="Only a classifier"):
         XGBRegressor(class_weight="balanced").fit(X, TWO)
+
+
+def test_whole_numbers_that_seldom_repeat_are_probably_amounts():
+    with pytest.warns(UserWarning, match="900 classes in 900 rows"):
+        fit(np.arange(len(X)), n_estimators=0)

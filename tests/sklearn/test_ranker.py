@@ -92,6 +92,14 @@ def test_hold_outs_and_folds_never_cut_a_query(fraction, seed, stratified):
         assert set(kept).isdisjoint(tested)
 
 
+def test_a_ranker_loads_only_a_ranker():
+    fitted, model = ranker().fit(FRAME, y), XGBRanker()
+    model.load_model(fitted.get_booster().save_raw())
+    assert model.score(FRAME, y) == fitted.score(FRAME, y)
+    with pytest.raises(TypeError, match="not a ranker"):
+        model.load_model(train({}, DMatrix(X, y), 1).save_raw())
+
+
 def test_cv_is_xgboosts():
     params, xgboost = {"objective": "rank:ndcg", "max_depth": 2, "nthread": 1}, xgboost_3_4()
     theirs = xgboost.cv(params, xgboost.DMatrix(X, y, group=GROUP), 2, seed=3)

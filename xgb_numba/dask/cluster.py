@@ -4,7 +4,7 @@ import inspect
 import threading
 import time
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
@@ -69,22 +69,27 @@ def running_workers(client: Any) -> dict[str, int]:
         time.sleep(POLL_SECONDS)
 
 
-def finish(client: Any, futures: Sequence[Any], needed: Collection[str] = ()) -> None:
-    """Waits for the futures, which cannot finish without the `needed` workers."""
-    stuck_since: dict[str, float] = {}
+def finish(
+    client: Any,
+    futures: Sequence[Any],
+    waited_on: Callable[[], set[str]],
+    pause_seconds: float,
+) -> None:
+    """Waits for the futures, unless a worker that is `waited_on` goes or stays paused so long."""
+    paused_since: dict[str, float] = {}
     while not _wait_briefly(futures):
-        now, running = time.monotonic(), running_workers(client)
-        if not _workers(client).keys() >= set(needed):
+        now, workers = time.monotonic(), waited_on()
+        not_running = workers - running_workers(client).keys()
+        if not_running and not not_running <= _workers(client).keys():
             raise WorkerUnavailableError
-        # Dask does not move a task away from a worker that pauses before it has started it.
-        stuck = [
-            worker
-            for worker, tasks in client.processing().items()
-            if worker not in running and (tasks or worker in needed)
-        ]
-        stuck_since = {worker: stuck_since.get(worker, now) for worker in stuck}
-        if now - min(stuck_since.values(), default=now) > PAUSE_SECONDS:
+        paused_since = {worker: paused_since.get(worker, now) for worker in not_running}
+        if now - min(paused_since.values(), default=now) > pause_seconds:
             raise WorkerUnavailableError
+
+
+def patience(attempt: int) -> float:
+    """How long a worker may stay paused. A new start loses work, so each attempt waits longer."""
+    return PAUSE_SECONDS * 4**attempt
 
 
 def _wait_briefly(futures: Sequence[Any]) -> bool:
@@ -118,16 +123,22 @@ def computed(client: Any, graph: dict[Any, Any], keys: list[Any]) -> Iterator[li
 
 
 def _compute(client: Any, graph: dict[Any, Any], keys: list[Any], futures: dict[Any, Any]) -> None:
-    """Fills `futures`. Tasks that are stuck on a paused worker are cancelled and sent again."""
-    n_fruitless = 0
-    while n_fruitless < MAX_ATTEMPTS:
+    """Fills `futures`.
+
+    Dask does not move a task away from a worker that pauses before it has started it. So what is
+    unfinished is then cancelled and sent again, and goes to the other workers.
+    """
+
+    def holding_tasks() -> set[str]:
+        by_worker = client.processing().items()
+        return {worker for worker, tasks in by_worker if any(key in graph for key in tasks)}
+
+    for attempt in range(MAX_ATTEMPTS):
         futures.update(zip(keys, client.get(graph, keys, sync=False), strict=True))
         try:
-            return finish(client, list(futures.values()))
+            return finish(client, list(futures.values()), holding_tasks, patience(attempt))
         except WorkerUnavailableError:
-            unfinished = [key for key, future in futures.items() if future.status != "finished"]
-            n_fruitless = n_fruitless + 1 if len(unfinished) >= len(keys) else 0
-            keys = unfinished
+            keys = [key for key, future in futures.items() if future.status != "finished"]
             client.cancel([futures.pop(key) for key in keys])
     raise DataLostError(
         "Some partitions cannot be computed, because their tasks wait on a worker that has paused. "

@@ -126,7 +126,8 @@ def find_classes_on_cluster(client: Any, y: Any) -> FoundClasses:
     graph, keys = blocks_of(y, "y")
     tasks = [(partial(_find_classes, block), key) for block, key in enumerate(keys)]
     found = gathered(client, graph, tasks)
-    return FoundClasses(merge_classes(block.classes for block in found), found[0].n_columns)
+    classes = merge_classes(block.classes for block in found)
+    return FoundClasses(classes, found[0].n_columns, sum(block.n_rows for block in found))
 
 
 def _share(graph: Graph, value: Any) -> str:

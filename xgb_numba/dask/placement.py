@@ -64,7 +64,9 @@ class Placer:
     def everything(self) -> Share:
         return [[] if rows is None else rows.members for rows in self.sets]
 
-    def place(self, plan: ShardPlan, share: Share, beside: Sequence[Placed]) -> list[Placed]:
+    def place(
+        self, plan: ShardPlan, share: Share, beside: Sequence[Placed], pause_seconds: float
+    ) -> list[Placed]:
         """New shards of those partitions, on the workers that have least to do."""
         placed: list[Placed] = []
         with ExitStack() as stack:
@@ -77,12 +79,11 @@ class Placer:
             threads, pickled = running_workers(self.client), cloudpickle.dumps(plan)
             try:
                 for worker, chosen in self._assign(share, parts, threads, beside).items():
-                    own = self.n_jobs if self.n_jobs and self.n_jobs > 0 else threads[worker]
-                    placed.append(
-                        self._host(worker, own, pickled, _pick(share, chosen), _pick(parts, chosen))
-                    )
-                needed = [each.contact.worker for each in placed]
-                finish(self.client, [each.future for each in placed], needed)
+                    n_threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else threads[worker]
+                    own_share, own_parts = _pick(share, chosen), _pick(parts, chosen)
+                    placed.append(self._host(worker, n_threads, pickled, own_share, own_parts))
+                futures = [each.future for each in placed]
+                finish(self.client, futures, partial(_unfinished_hosts, placed), pause_seconds)
             except BaseException:
                 release(placed)
                 raise
@@ -104,13 +105,16 @@ class Placer:
         """For each worker that gets training rows, the positions of its partitions in each set."""
         holders = self.client.who_has([future for futures in parts for future in futures])
         held = dict.fromkeys(threads, 0)
-        for (_, worker), _, (members, *_) in beside:
-            held[worker] = held.get(worker, 0) + sum(member.n_rows for member in members)
+        for shard in beside:
+            worker, training_members = shard.contact.worker, shard.share[0]
+            held[worker] = held.get(worker, 0) + sum(member.n_rows for member in training_members)
         assigned: dict[str, list[list[int]]] = {}
         for index, (members, futures) in enumerate(zip(share, parts, strict=True)):
-            sizes, homes = [m.n_rows for m in members], [holders[f.key] for f in futures]
+            sizes = [member.n_rows for member in members]
+            homes = [holders[future.key] for future in futures]
             for position, worker in enumerate(balance(sizes, homes, threads, held)):
                 assigned.setdefault(worker, [[] for _ in share])[index].append(position)
+            # Evaluation sets are balanced afresh, among the workers that have training rows.
             threads, held = {worker: threads[worker] for worker in assigned}, {}
         return assigned
 
@@ -124,6 +128,10 @@ class Placer:
         arguments = key, plan, threads, parts[0], watched[1:]
         future = self.client.submit(Host, *arguments, key=f"{key}-0", workers=[worker], actor=True)
         return Placed(Contact(key, worker), future, share)
+
+
+def _unfinished_hosts(placed: Sequence[Placed]) -> set[str]:
+    return {each.contact.worker for each in placed if each.future.status != "finished"}
 
 
 def _bin_part(plan: ShardPlan, part: Part, pool: ThreadPool) -> BinnedPart:

@@ -92,7 +92,7 @@ async def _handle(worker: Any, contacts: Sequence[Any], number: int, calls: byte
     (key, _), *others = contacts
     if (host := HOSTS.get(key)) is None:
         return _packed(Reply(lost=[key]))
-    # In a thread, so that the worker keeps up its heartbeat.
+    # The call runs in a thread, so that the worker keeps up its heartbeat.
     executor = worker.executors["actor"]
     own = asyncio.get_running_loop().run_in_executor(executor, host.answer, number, calls)
     theirs = await _spread(partial(_send_directly, worker), others, number, calls)
@@ -122,8 +122,9 @@ async def _spread(send: Send, contacts: Sequence[Any], number: int, calls: bytes
         # Within one process, Dask hands a message over as it is.
         return pickle.loads(packed.data if isinstance(packed, Serialize) else packed)
 
-    count, plain = min(len(contacts), FAN_OUT), [tuple(contact) for contact in contacts]
-    return await asyncio.gather(*(call_group(plain[first::count]) for first in range(count)))
+    n_groups = min(len(contacts), FAN_OUT)
+    pairs = [tuple(contact) for contact in contacts]  # Dask's messages take no named tuples.
+    return await asyncio.gather(*(call_group(pairs[first::n_groups]) for first in range(n_groups)))
 
 
 async def _exchange(client: Any, contacts: Sequence[Contact], number: int, calls: bytes) -> Reply:

@@ -5,6 +5,7 @@ the bit. It then repeats the calls of the round in hand, and so joins the others
 """
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from xgb_numba.boosting.many_shards import Call, ManyShards, RemoteShard
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.shard import Shard
-from xgb_numba.dask.cluster import MAX_ATTEMPTS, WorkerUnavailableError
+from xgb_numba.dask.cluster import MAX_ATTEMPTS, WorkerUnavailableError, patience
 from xgb_numba.dask.errors import DataLostError
 from xgb_numba.dask.placement import Placed, Placer, Share, release
 from xgb_numba.dask.relay import Reply, exchange
@@ -63,7 +64,9 @@ class ClusterShards(ManyShards):
         for method, args in calls:
             if method is Shard.add_to_evaluations:  # the end of a round
                 self._rounds.append(args[0])
-                self._done = [call for call in self._done if call[0] is RemoteShard.allocate][-1:]
+                # Of the round's calls, a new shard needs only the latest sizes of its buffers.
+                allocations = [call for call in self._done if call[0] is RemoteShard.allocate]
+                self._done = allocations[-1:]
             elif method not in _QUESTIONS:
                 self._done.append((method, args))
 
@@ -73,9 +76,9 @@ class ClusterShards(ManyShards):
         self.placed = [each for each in self.placed if each.contact.key not in keys]
         release(lost)
         self._await_restarts(n_workers, {each.contact.worker for each in lost})
-        sets = zip(*(each.share for each in lost), strict=True)
+        by_set = zip(*(each.share for each in lost), strict=True)
         try:
-            self._place([sorted(member for own in lists for member in own) for lists in sets])
+            self._place([sorted(itertools.chain(*members)) for members in by_set])
         except Exception as error:
             raise DataLostError(
                 f"The worker at {lost[0].contact.worker} was lost, and its rows cannot be "
@@ -89,9 +92,9 @@ class ClusterShards(ManyShards):
 
     def _place(self, share: Share) -> None:
         plan = dataclasses.replace(self.plan, forest=Forest.from_rounds(self._rounds))
-        for _ in range(MAX_ATTEMPTS):
+        for attempt in range(MAX_ATTEMPTS):
             try:
-                new = self.placer.place(plan, share, self.placed)
+                new = self.placer.place(plan, share, self.placed, patience(attempt))
             except WorkerUnavailableError:
                 continue
             self.placed += new

@@ -1,5 +1,6 @@
 """Which classes a classifier is fitted for, and under which objective."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from xgb_numba.training.inputs import FoundClasses
 _FOR_TWO, _FOR_MANY = "binary:logistic", "multi:softprob"
 # With more than two classes, these stand for the softmax, of which they are a special case.
 _LOGISTIC = (_FOR_TWO, "reg:logistic")
+_FEW_CLASSES = 20  # A tiny example may have this many, even if they do not repeat.
 
 
 def is_for_classes(objective: Any) -> bool:
@@ -42,6 +44,12 @@ def classes_to_fit(found: FoundClasses, num_class: Any, earlier: Model | None) -
     if len(classes) == 1:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}, and a classifier needs at least two."
+        )
+    if len(classes) > max(_FEW_CLASSES, found.n_rows / 2):
+        warnings.warn(
+            f"y has {len(classes):,} classes in {found.n_rows:,} rows, and each gets a tree in "
+            "every round. If it holds amounts, use XGBRegressor.",
+            stacklevel=2,
         )
     return classes
 

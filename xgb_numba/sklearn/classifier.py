@@ -80,6 +80,15 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         own_gradients = partial(call_objective, function) if callable(function) else None
         return dataclasses.replace(config, classes=classes, own_gradients=own_gradients)
 
+    def get_xgb_params(self) -> dict[str, Any]:
+        """The parameters in the form that `train` and `cv` take, for the last fit's classes."""
+        params = super().get_xgb_params()
+        if self.__sklearn_is_fitted__() and has_output_per_class(model := self._booster.model):
+            params["num_class"] = model.n_outputs
+            if params["objective"] in (None, "binary:logistic"):
+                params["objective"] = model.params["objective"]
+        return params
+
     def _find_classes(self, y: Any) -> FoundClasses:
         return find_classes(y)
 

@@ -82,7 +82,7 @@ class XGBRanker(XGBModel):
         qids = one_for_each_set(eval_qid, len(sets), "eval_qid")
         groups = one_for_each_set(eval_group, len(sets), "eval_group")
         evaluations = [
-            _with_queries(inputs, own_qid, own_group, prefix="eval_")
+            _with_queries(inputs, own_qid, own_group)
             for inputs, own_qid, own_group in zip(sets, qids, groups, strict=True)
         ]
         return self._fit(training, evaluations, verbose, xgb_model, feature_weights)
@@ -98,6 +98,10 @@ class XGBRanker(XGBModel):
                 "train a DMatrix that has queries."
             )
         return super()._fit_config(params, training, earlier)
+
+    def _check_kind(self, model: Model) -> None:
+        if (objective := objective_of(model.params["objective"])).kind != "ranking":
+            raise TypeError(f"The model was fitted for {objective.name}, and so is not a ranker.")
 
     def _features(self, X: Any) -> Any:
         return _split_qid(X)[0]
@@ -125,12 +129,13 @@ class XGBRanker(XGBModel):
         return self._last_metric(inputs, self.eval_metric)
 
 
-def _with_queries(inputs: Inputs, qid: Any, group: Any, prefix: str = "") -> Inputs:
+def _with_queries(inputs: Inputs, qid: Any, group: Any) -> Inputs:
     X, column = _split_qid(inputs.X)
     if sum(given is not None for given in (qid, group, column)) != 1:
         raise ValueError(
-            f"Either `{prefix}group` or `{prefix}qid`, or else a column of X named 'qid', must say "
-            "which rows make up each query. Give exactly one of the three."
+            "Either `group` or `qid`, or else a column of X named 'qid', must say which rows make "
+            "up each query. Give exactly one of the three, and for each evaluation set one of "
+            "`eval_group`, `eval_qid` and that column."
         )
     return inputs._replace(X=X, qid=column if qid is None else qid, group=group)
 

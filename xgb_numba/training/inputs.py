@@ -49,12 +49,13 @@ def one_for_each_set(given: Any, n_sets: int, name: str) -> list[Any]:
 class FoundClasses(NamedTuple):
     classes: np.ndarray
     n_columns: int  # of y; more than one means several labels in a row
+    n_rows: int
 
 
 def find_classes(y: Any) -> FoundClasses:
     require_y(y)
     classes, codes = read_classes(y, _length(y))
-    return FoundClasses(classes, codes.shape[1])
+    return FoundClasses(classes, codes.shape[1], len(codes))
 
 
 def _length(y: Any) -> int:
