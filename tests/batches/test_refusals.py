@@ -74,6 +74,15 @@ def test_an_unknown_keyword():
         xgb.QuantileDMatrix(Listed([{"data": [[1]], "labels": [1]}]))
 
 
+def test_arguments_without_keywords():
+    class Positional(Listed):
+        def next(self, input_data):
+            input_data([[1]], [1])
+
+    with pytest.raises(TypeError, match=r"input_data\(data=X, label=y\)"):
+        xgb.QuantileDMatrix(Positional([]))
+
+
 @pytest.mark.parametrize(("n_calls", "answer"), [(0, True), (1, None), (1, False), (2, True)])
 def test_next_must_say_what_it_did(n_calls, answer):
     class Careless(Listed):

@@ -22,7 +22,9 @@ def next_batch(iterator: DataIter) -> dict[str, Any] | None:
     """The keywords that `next` passes to `input_data`, without those that are None."""
     batches = []
 
-    def input_data(*, data: Any, **others: Any) -> None:
+    def input_data(*unnamed: Any, data: Any = None, **others: Any) -> None:
+        if unnamed or data is None:
+            raise TypeError("Keyword arguments are needed, as in input_data(data=X, label=y).")
         if unknown := others.keys() - _KEYWORDS:
             raise TypeError(f"input_data takes {', '.join(_KEYWORDS)}, but not {min(unknown)}.")
         given = {name: value for name, value in others.items() if value is not None}

@@ -366,7 +366,9 @@ def labelled(data: Any) -> DMatrix:
 def _refuse_beside_iterator(arguments: dict[str, Any]) -> None:
     for name, value in arguments.items():
         if value is not None:
-            raise ValueError(f"With a DataIter, {name} goes to input_data, with each batch.")
+            raise ValueError(
+                f"With a DataIter, {name} must be specified as batch arguments are: pass it to input_data."
+            )
 
 
 def _as_list(feature_types: Any) -> list[str] | None:
