@@ -12,6 +12,7 @@ import os
 import re
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,10 @@ class Result(NamedTuple):
     test_score: float
 
 
+def clock_for(options: argparse.Namespace) -> Callable[[], float]:
+    return time.process_time if options.cpu_time else time.perf_counter
+
+
 def generate(seed: int, n_rows: int, options: argparse.Namespace) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(seed)
     X = rng.random((n_rows, options.features), np.float32)
@@ -40,6 +45,8 @@ def generate(seed: int, n_rows: int, options: argparse.Namespace) -> tuple[np.nd
 
 
 def make_iterator(xgb: Any, n_rows: int, folder: str, options: argparse.Namespace) -> Any:
+    clock = clock_for(options)
+
     class Generated(xgb.DataIter):
         n_passes, seconds, start = 0, 0.0, 0
 
@@ -49,9 +56,9 @@ def make_iterator(xgb: Any, n_rows: int, folder: str, options: argparse.Namespac
         def next(self, input_data: Any) -> bool:
             if self.start >= n_rows:
                 return False
-            began = time.perf_counter()
+            began = clock()
             X, y = generate(1 + self.start, min(options.batch_rows, n_rows - self.start), options)
-            self.seconds += time.perf_counter() - began
+            self.seconds += clock() - began
             self.n_passes += self.start == 0
             self.start += len(y)
             input_data(data=X, label=y)
@@ -61,16 +68,16 @@ def make_iterator(xgb: Any, n_rows: int, folder: str, options: argparse.Namespac
 
 
 def fit(library: str, n_rows: int, n_rounds: int, options: argparse.Namespace) -> Result:
-    xgb = importlib.import_module(library)
+    xgb, clock = importlib.import_module(library), clock_for(options)
     matrix = xgb.QuantileDMatrix if options.in_memory else xgb.ExtMemQuantileDMatrix
     params = {"objective": options.objective, "max_depth": options.depth, "verbosity": 0}
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         batches = make_iterator(xgb, n_rows, folder, options)
-        began = time.perf_counter()
+        began = clock()
         dtrain = matrix(batches, nthread=options.threads)
-        built = time.perf_counter()
+        built = clock()
         booster = xgb.train(params | {"nthread": options.threads}, dtrain, n_rounds)
-        trained = time.perf_counter()
+        trained = clock()
         del dtrain
     X, y = generate(0, 100_000, options)
     rmse = float(np.sqrt(np.mean((booster.inplace_predict(X) - y) ** 2)))
@@ -111,6 +118,7 @@ def main() -> None:
     parser.add_argument("--libraries", nargs="+", default=LIBRARIES, choices=LIBRARIES)
     parser.add_argument("--folder", help="for the bins; by default the temporary one")
     parser.add_argument("--in-memory", action="store_true", help="use QuantileDMatrix")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread of a busy machine")
     options = parser.parse_args()
     print_machine(options.threads)
     print(f"48 bytes a row and 500 MB come to {48 * options.rows // 10**6 + 500:,} MB.\n")

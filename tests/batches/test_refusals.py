@@ -1,5 +1,7 @@
 """Iterators that misbehave, and what a table in batches cannot do."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,6 +113,8 @@ def test_the_users_error_comes_through_and_spoils_nothing():
         (lambda data: data.slice([0]), "slice"),
         (lambda data: xgb.cv({}, data), "cv"),
         (lambda data: data.save_binary("never written"), "save_binary"),
+        (pickle.dumps, "Pickling"),
+        (lambda data: xgb.train({"tree_method": "exact"}, data), "exact"),
         (lambda data: data.set_info(feature_types=["c"] * 5), "feature_types"),
     ],
 )

@@ -367,7 +367,8 @@ def _refuse_beside_iterator(arguments: dict[str, Any]) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise ValueError(
-                f"With a DataIter, {name} must be specified as batch arguments are: pass it to input_data."
+                f"With a DataIter, fields such as {name} are specified as batch arguments, in the "
+                "call of input_data."
             )
 
 

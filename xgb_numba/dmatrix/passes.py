@@ -4,14 +4,14 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from xgb_numba.dmatrix.batch import checksum, next_batch, read_row_fields
 from xgb_numba.dmatrix.data_iter import DataIter
 from xgb_numba.dmatrix.table_reader import TableReader
-from xgb_numba.tables.batched import BatchedTable, empty_table
+from xgb_numba.tables.batched import BatchedTable, empty_table, refuse
 from xgb_numba.tables.queries import read_queries
 from xgb_numba.tables.read import merge_schemas, read_like
 from xgb_numba.tables.schema import MAX_ROWS, Schema
@@ -41,6 +41,9 @@ class _Passes:
         self.iterator = iterator
         self.read_table = read_table
         self._lock = threading.RLock()  # An iterator has one position, so threads take turns.
+
+    def __getstate__(self) -> NoReturn:
+        refuse("Pickling a DMatrix")
 
     def run(self, visit: Visit) -> None:
         """Visits each batch that has rows. Only one is in memory at a time."""
