@@ -35,7 +35,11 @@ def test_scikit_learns_checks(method):
 def test_the_constructor_has_xgboosts_names_and_defaults():
     theirs = pytest.importorskip("xgboost", minversion="3.4").XGBRegressor().get_params()
     ours = XGBRegressor().get_params()
-    assert ours.keys() - theirs.keys() == {"min_child_samples", "validation_fraction"}
+    assert ours.keys() - theirs.keys() == {
+        "extra_trees",
+        "min_child_samples",
+        "validation_fraction",
+    }
     np.testing.assert_equal({name: ours[name] for name in theirs}, theirs)
 
 

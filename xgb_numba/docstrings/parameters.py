@@ -143,7 +143,7 @@ process_type : {"default", "update"}, default="default"
     "update" adds no trees. It revises those of `xgb_model` on the new rows, as `updater` says.
 updater : str, optional
     Under "update", "refresh" refits the trees' values, "prune" removes splits that gain less than
-    `gamma`, and "refresh,prune" does both.
+    `gamma` or lie deeper than `max_depth`, and "refresh,prune" does both.
 refresh_leaf : bool, default=True
     If False, "refresh" changes only the trees' statistics, and keeps their predictions.
 lambdarank_unbiased, lambdarank_bias_norm, default_direction : optional

@@ -19,6 +19,9 @@ class EstimatorParameters(BaseEstimator):
     importance_type: str | None
     n_jobs: int | None
 
+    # An estimator from an older pickle has no attribute for a parameter that came later.
+    extra_trees: bool | None = None
+
     def __init__(
         self,
         *,
@@ -30,6 +33,7 @@ class EstimatorParameters(BaseEstimator):
         max_bin: int | None = None,
         grow_policy: str | None = None,
         tree_method: str | None = None,
+        extra_trees: bool | None = None,
         gamma: float | None = None,
         min_child_weight: float | None = None,
         min_child_samples: int | None = None,
