@@ -114,13 +114,17 @@ def test_the_users_error_comes_through_and_spoils_nothing():
         (lambda data: xgb.cv({}, data), "cv"),
         (lambda data: data.save_binary("never written"), "save_binary"),
         (pickle.dumps, "Pickling"),
-        (lambda data: xgb.train({"tree_method": "exact"}, data), "exact"),
         (lambda data: data.set_info(feature_types=["c"] * 5), "feature_types"),
     ],
 )
 def test_what_needs_the_whole_table(action, message):
     with pytest.raises(ValueError, match=f"{message}.* needs the whole table in memory"):
         action(xgb.QuantileDMatrix(cut(numbers())))
+
+
+def test_the_exact_method():
+    with pytest.raises(ValueError, match="'exact' cannot train on batches"):
+        xgb.train({"tree_method": "exact"}, xgb.QuantileDMatrix(cut(numbers())))
 
 
 def test_misplaced_arguments(tmp_path):
