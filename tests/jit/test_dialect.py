@@ -76,6 +76,17 @@ def test_an_argument_that_is_no_number_is_an_error(argument):
         kernel(lambda whole, other: whole + other)(argument, 1)
 
 
+@pytest.mark.skipif(RUNS_AS_PYTHON, reason="tests the compiled wrapper")
+def test_an_error_in_compiled_code_is_printed_and_raised(monkeypatch):
+    printed = []
+    monkeypatch.setattr(sys, "unraisablehook", printed.append)
+    count_steps = kernel(lambda step: len(range(0, 6, step)))
+    with pytest.raises(IndexError, match="range"):
+        count_steps(0)
+    assert [error.exc_type for error in printed] == [ValueError]
+    assert count_steps(2) == 3
+
+
 def assert_same_both_ways(function, *arguments):
     """Compares the results, and the arrays that the kernel wrote to."""
     outcomes = []

@@ -130,7 +130,10 @@ def _wrapper_module(
     call_by_name(builder, "PyEval_RestoreThread", _VOID, thread_state)
 
     with builder.if_then(builder.icmp_signed("==", has_finished, I64(0)), likely=False):
-        error = builder.load(ir.GlobalVariable(module, POINTER, "PyExc_IndexError"))
+        # The symbol PyExc_IndexError will not do, because Numba gives it another meaning.
+        built_ins = call_by_name(builder, "PyEval_GetBuiltins", POINTER)
+        name = _text(builder, "IndexError")
+        error = call_by_name(builder, "PyDict_GetItemString", POINTER, built_ins, name)
         message = _text(builder, f"{kernel_name} used an index or a range that is out of bounds.")
         call_by_name(builder, "PyErr_SetString", _VOID, error, message)
         builder.ret(POINTER(None))
