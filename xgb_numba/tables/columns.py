@@ -25,6 +25,8 @@ BLANK_SCAN_ROWS = 2**16
 # Stands for a cell that has no quick form as a Python object, and must be read as a column.
 UNREAD = object()
 _REAL = (numbers.Real, decimal.Decimal, np.bool_)
+_PLAIN_TYPES = frozenset({str, int, float, bool})
+_FEW_LABELS = 16
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
@@ -119,7 +121,15 @@ def recoded(codes: Any, new_codes: Any, n_categories: int) -> np.ndarray:
 
 def plain_labels(labels: Any) -> list[Any]:
     """Labels as a model file can hold them. Intervals, dates and the like go by their text."""
-    return list(map(_plain_label, as_list(labels)))
+    given = as_list(labels)
+    return given if _PLAIN_TYPES.issuperset(map(type, given)) else list(map(_plain_label, given))
+
+
+def labels_at(labels: Any, positions: np.ndarray) -> list[Any]:
+    # An array's own `take` is slower to start than indexing, but far quicker for each label.
+    if len(positions) > _FEW_LABELS and hasattr(labels, "take"):
+        return as_list(labels.take(positions))
+    return [labels[position] for position in positions.tolist()]
 
 
 def as_list(labels: Any) -> list[Any]:
@@ -128,7 +138,7 @@ def as_list(labels: Any) -> list[Any]:
 
 
 def _plain_label(label: Any) -> Any:
-    if type(label) in (str, int, float, bool):
+    if type(label) in _PLAIN_TYPES:
         return label
     if isinstance(label, np.number | np.bool_):
         return label.item()

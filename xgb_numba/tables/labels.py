@@ -25,6 +25,8 @@ def find_codes(labels: Sequence[Any], schema: Schema, feature: int) -> list[int]
     """The model's code for each label, or -1 for one that it has not seen."""
     known, texts = schema.codes[feature], plain_labels(labels)
     codes = [known.get(text, -1) for text in texts]
+    if -1 not in codes:
+        return codes
     for position, text in enumerate(texts):
         if codes[position] >= 0 or not isinstance(text, str):
             continue

@@ -13,6 +13,7 @@ from xgb_numba.tables.columns import (
     blank_column,
     code_dtype,
     parse_number,
+    labels_at,
     plain_labels,
     recoded,
 )
@@ -193,9 +194,9 @@ def labels_and_codes(column: Column) -> tuple[list[Any], np.ndarray]:
     codes = column.values[:]
     if len(codes) >= len(column.labels):
         return as_list(column.labels), codes
-    # With fewer rows than labels, looking up each row is the shorter job.
-    labels_of_rows = [column.labels[code] for code in codes.tolist() if code >= 0]
-    return labels_of_rows, np.where(codes < 0, -1, np.cumsum(codes >= 0) - 1)
+    # With fewer rows than labels, only the labels that occur are worth looking up.
+    used = np.unique(codes[codes >= 0])
+    return labels_at(column.labels, used), np.where(codes < 0, -1, used.searchsorted(codes))
 
 
 def _by_label(column: Column, schema: Schema, feature: int) -> Column | None:
