@@ -166,11 +166,11 @@ class LatestTree:
     def __init__(self, schema: Schema, dtype: np.dtype) -> None:
         leaf = Tree(np.zeros(1, NODE), np.empty(0, np.int64))
         leaf.nodes["feature"] = LEAF
-        self.trees = make_compact(Forest.from_rounds([[(0, leaf)]]), schema, dtype)
-        self._write_nodes = _write_nodes.specialised(self.trees, leaf.nodes)
+        self.forest = make_compact(Forest.from_rounds([[(0, leaf)]]), schema, dtype)
+        self._write_nodes = _write_nodes.specialised(self.forest, leaf.nodes)
 
     def replace(self, output: int, tree: Tree) -> None:
-        forest = self.trees
+        forest = self.forest
         n_nodes = len(tree.nodes)
         if n_nodes > len(forest.nodes):
             forest.update(_node_arrays(2 * n_nodes, forest.nodes.dtype))

@@ -51,7 +51,7 @@ def _padded(count: int) -> int:
     return ceil_div(count, BYTE_LANES) * BYTE_LANES
 
 
-def batches(
+def _batches(
     table: Table,
     n_trees: int,
     n_used: int,
@@ -108,7 +108,7 @@ def _n_blocks(batch: Batch) -> int:
     return ceil_div(batch.n_rows, batch.block_rows)
 
 
-def run_walk(job: Walk, pool: ThreadPool) -> None:
+def _run_walk(job: Walk, pool: ThreadPool) -> None:
     is_sparse = len(job.batch.row_starts) > 0
     pool.run(walk_sparse if is_sparse else walk_dense, job, _n_blocks(job.batch))
 
@@ -167,8 +167,8 @@ class Predictor:
         self, table: Table, margins: np.ndarray, pool: ThreadPool, leaves: np.ndarray = _EMPTY
     ) -> None:
         compact = self._compact
-        for batch in batches(table, self.forest.n_trees, compact.n_used, margins, pool, leaves):
-            run_walk(Walk(trees=compact, batch=batch), pool)
+        for batch in _batches(table, self.forest.n_trees, compact.n_used, margins, pool, leaves):
+            _run_walk(Walk(forest=compact, batch=batch), pool)
 
     def _add_by_vectors(
         self, plan: VectorPlan, table: Table, margins: np.ndarray, pool: ThreadPool
@@ -178,7 +178,7 @@ class Predictor:
         scratch = aligned_zeros(rows_at_once, key_dtype(self.dtype))
         exits = aligned_zeros(TREES_AT_ONCE * rows_at_once, np.int8)
         function = predict_deep if self._compact.max_depth > TOP_LEVELS else predict_shallow
-        for batch in batches(table, self.forest.n_trees, self._compact.n_used, margins, pool):
+        for batch in _batches(table, self.forest.n_trees, self._compact.n_used, margins, pool):
             job = VectorJob(
                 plan=plan, batch=batch, column_bytes=column_bytes, scratch=scratch, exits=exits
             )
@@ -192,10 +192,10 @@ class RunningMargins:
         """`margins` is (outputs, rows), and is changed in place."""
         self._pool = pool
         self._latest = LatestTree(table.schema, table.dtype)
-        own_batches = batches(table, 1, table.schema.n_features, margins, pool)
-        self._jobs = [Walk(trees=self._latest.trees, batch=batch) for batch in own_batches]
+        own_batches = _batches(table, 1, table.schema.n_features, margins, pool)
+        self._jobs = [Walk(forest=self._latest.forest, batch=batch) for batch in own_batches]
 
     def add(self, output: int, tree: Tree) -> None:
         self._latest.replace(output, tree)
         for job in self._jobs:
-            run_walk(job, self._pool)
+            _run_walk(job, self._pool)

@@ -26,7 +26,7 @@ _NO_FLAGS = 2  # no value is missing and no split has a set, so flags need not b
 
 
 class Walk(Struct):
-    trees: CompactForest
+    forest: CompactForest
     batch: Batch
 
 
@@ -158,7 +158,7 @@ def walk_one_row(forest: CompactForest, values: Floats, scratch: Ints, margins: 
 @task
 def walk_dense(job: Walk, block: int, thread: int) -> None:
     """Predicts a block of dense rows, a tree at a time."""
-    forest, batch = job.trees, job.batch
+    forest, batch = job.forest, job.batch
     n_trees = len(forest.outputs)
     first_row = block * batch.block_rows
     n_rows = min(batch.block_rows, batch.n_rows - first_row)
@@ -179,7 +179,7 @@ def walk_dense(job: Walk, block: int, thread: int) -> None:
 @task
 def walk_sparse(job: Walk, block: int, thread: int) -> None:
     """Predicts a block of sparse rows, a row at a time. Between rows, every key is the fill's."""
-    forest, batch = job.trees, job.batch
+    forest, batch = job.forest, job.batch
     n_trees = len(forest.outputs)
     keys = batch.keys[thread * batch.keys_per_thread :]
     positions = batch.positions[thread * batch.positions_per_thread :]
