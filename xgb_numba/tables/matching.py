@@ -12,8 +12,8 @@ from xgb_numba.tables.columns import (
     as_list,
     blank_column,
     code_dtype,
-    parse_number,
     labels_at,
+    parse_number,
     plain_labels,
     recoded,
 )
