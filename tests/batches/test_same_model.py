@@ -151,6 +151,16 @@ def test_evaluation_sets(matrix, params):
         assert scores(dtrain, matrix(cut(validation), ref=dtrain), params) == expected
 
 
+def test_a_marker_that_float32_rounds_applies_to_other_matrices():
+    whole = numbers()
+    frame = pd.DataFrame(np.nan_to_num(whole["data"], nan=0.1)).astype({0: np.float64})
+    whole["data"] = frame
+    dtrain = xgb.QuantileDMatrix(cut(whole), missing=0.1)
+    history = scores(dtrain, xgb.QuantileDMatrix(cut(whole), ref=dtrain))
+    assert history["valid"] == history["train"]
+    assert scores(dtrain, xgb.DMatrix(cut(whole))) == history
+
+
 def test_scores_of_training_rows_that_have_no_weight():
     whole = numbers() | {"weight": np.arange(600) % 3}
     batched, plain = xgb.QuantileDMatrix(cut(whole)), xgb.DMatrix(**whole)

@@ -15,6 +15,7 @@ from xgb_numba.jit.buffers import aligned_zeros
 from xgb_numba.jit.threads import ThreadPool, thread_count
 from xgb_numba.tables.on_disk import on_disk
 from xgb_numba.tables.table import Allocate
+from xgb_numba.tables.values import is_marker
 
 
 class QuantileDMatrix(DMatrix):
@@ -27,8 +28,9 @@ class QuantileDMatrix(DMatrix):
     max_bin : int, optional
         The most bins that a feature may have. Training must then use the same number.
     ref : DMatrix, optional
-        The training table, if this one is for evaluation. It lends its `max_bin`. An evaluation
-        set is scored on its values, so it holds those, and the scores do not depend on `ref`.
+        The training table, if this one is for evaluation. It lends its `max_bin`, and to a
+        `DataIter` its `missing` and its order of columns. An evaluation set is scored on its
+        values and not on bins, so it holds those.
     max_quantile_batches : int, optional
         It has no effect, as in XGBoost: the bins never depend on how rows are cut into batches.
     """
@@ -54,7 +56,9 @@ class QuantileDMatrix(DMatrix):
     def _take_batches(self, iterator: DataIter, read: TableReader, nthread: int | None) -> None:
         allocate = self._allocator(iterator)
         if self._ref is not None:
-            read = read._replace(ref=self._ref.table.schema)
+            if not is_marker(self.missing):  # Else training would need a second, marked copy.
+                self.missing = self._ref.missing
+            read = read._replace(missing=self.missing, ref=self._ref.table.schema)
             self._survey_batches(iterator, read, allocate).keep_values()
             return
         table = self._survey_batches(iterator, read, allocate)

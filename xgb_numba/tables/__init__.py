@@ -6,6 +6,8 @@ Start at `read.py`. It opens X (`containers.py`) as one of three things:
     a sparse matrix             ->  SparseTable   (sparse.py)
     a Frame of Columns          ->  FrameTable    (frames.py)
 
+A `BatchedTable` (batched.py) strings such tables together, and holds only one at a time.
+
 A `Frame` is anything with a type for each column: pandas, polars and Arrow (`from_*.py`), records
 (`records.py`), and lists or arrays of objects. Its `Column`s no longer depend on their library.
 

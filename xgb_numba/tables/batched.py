@@ -1,5 +1,6 @@
 """A table that is read a batch at a time, because its values need not fit in memory."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
@@ -10,6 +11,7 @@ from xgb_numba.tables.arrays import ArrayTable
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.sparse import SparseTable
 from xgb_numba.tables.table import Allocate, Table
+from xgb_numba.tables.values import FLOAT32, FLOAT64, is_marker, missing_marker
 
 T = TypeVar("T")
 
@@ -59,16 +61,21 @@ class BatchedTable(Table):
         if after is before:
             return self
         # A label may turn out to be a number or a date, for which float32 is too short.
-        dtype = np.dtype(np.float64) if self.schema.labels else self.dtype
+        dtype = FLOAT64 if self.schema.labels else self.dtype
         form = empty_table(after.schema, dtype, after.missing, after.is_sparse, after.fill)
+        source = self
+        if not is_marker(self.missing) and _depends_on_type(after.missing):
+            # Kept values no longer show which columns were float32, so the batches are read again.
+            source = copy.copy(self)
+            source._kept = None
 
         def read(function: Callable[[slice, Table], T]) -> list[T]:
-            return self.map_batches(lambda rows, batch: function(rows, convert(batch)))
+            return source.map_batches(lambda rows, batch: function(rows, convert(batch)))
 
         return BatchedTable(read, self.n_rows, form, self.allocate)
 
     def keep_values(self) -> Table:
-        """Gathers the values, if that is yet to be done. The batches are never read again."""
+        """Gathers the values, if that is yet to be done."""
         if self._kept is None:
             self._kept = self._gather_sparse() if self.is_sparse else self._gather_dense()
         return self._kept
@@ -116,6 +123,11 @@ def empty_table(
     if is_sparse:
         return SparseTable(sparse.csr_array(shape, dtype=dtype), schema, fill, missing)
     return ArrayTable(np.empty(shape, dtype), schema, missing)
+
+
+def _depends_on_type(marker: Any) -> bool:
+    """Whether float32 rounds the marker, as it does -999.9."""
+    return missing_marker(marker, FLOAT32) != missing_marker(marker, FLOAT64)
 
 
 def _dense(values: np.ndarray, like: Table) -> Table:
