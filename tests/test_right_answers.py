@@ -116,7 +116,7 @@ def test_a_first_nan_follows_most_rows_and_thresholds_lie_midway(method, sign):
     x = np.arange(100.0)
     model = fit(sign * x[:, None], 100.0 * (x >= 95), method=method)
     assert model.predict([[np.nan]])[0] == pytest.approx(0, abs=0.01)
-    assert forest(model).nodes["threshold"][0] == sign * 94.5
+    assert forest(model).nodes["threshold32"][0] == sign * 94.5
 
 
 @every_method
@@ -125,10 +125,7 @@ def test_infinities_are_the_extreme_values(method):
     y = np.repeat([7.0, 1, 2, -5, 30], 20)
     model = fit(X, y, method=method, n_estimators=60)
     np.testing.assert_allclose(model.predict(X), y, atol=1e-3)
-    nodes = forest(model).nodes
-    assert (nodes["threshold"][0], nodes["default_left"][0]) == (-np.inf, 1)
-    assert nodes["default_left"][~np.isfinite(nodes["threshold"])].all()
-    assert (nodes["threshold"] < np.inf).all()
+    assert np.isfinite(forest(model).nodes["threshold"]).all()
 
 
 @pytest.mark.parametrize("objective", ["reg:squarederror", "reg:absoluteerror"])
