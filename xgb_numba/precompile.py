@@ -48,7 +48,7 @@ def precompile(**params: Any) -> None:
     objective = str(params.get("objective"))
     estimator: Any = XGBRegressor
     if objective.startswith("binary:"):
-        estimator, y = XGBClassifier, y > 0.35
+        estimator, y = XGBClassifier, np.where(y > 0.35, 1.0, 0.0)
     elif objective.startswith("multi:"):
         ranks = y.argsort().argsort()
         estimator, y = XGBClassifier, ranks * params.get("num_class", 3) // _ROWS
