@@ -76,6 +76,8 @@ def _first_pass(
     for position in range(n_rows):
         row, row_ahead = rows[position], rows[position + LOOK_AHEAD]
         prefetch(packed, row_ahead * stride)
+        if 2 < stride < WORDS_PER_PANEL:  # Such a row may reach into a second cache line.
+            prefetch(packed, row_ahead * stride + stride - 1)
         prefetch(row_sums, row_ahead * n_words)
         sums = read_sums(row_sums, row, n_words)
         if stride > 1:

@@ -25,7 +25,7 @@ from xgb_numba.jit.structs import Struct
 
 SPAN = np.dtype([("start", np.int32), ("stop", np.int32)])
 SEGMENTS_PER_SLICE = 2
-LOOK_AHEAD = 24  # rows, which take about as long as one trip to main memory
+LOOK_AHEAD = 64  # rows, which take about as long to add as a trip to busy main memory
 
 _SLICE_ROWS = 2**15
 _MIN_SLICE_ROWS = 2**11
