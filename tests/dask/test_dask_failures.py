@@ -166,7 +166,9 @@ def pause(client, worker):
     client.sync(set_status)
 
 
-@pytest.mark.parametrize("moment", ["before the fit", "among its tasks", "as shards are made"])
+@pytest.mark.parametrize(
+    "moment", ["before the fit", "among its tasks", "as shards are made", "in a round"]
+)
 def test_a_paused_worker_does_not_stop_a_fit(moment, monkeypatch):
     monkeypatch.setattr(cluster, "PAUSE_SECONDS", 0)
     monkeypatch.setattr(cluster, "POLL_SECONDS", 0.1)
@@ -180,6 +182,8 @@ def test_a_paused_worker_does_not_stop_a_fit(moment, monkeypatch):
             monkeypatch.setattr(
                 client, "get", lambda *a, **k: (get(*a, **k), pause(client, worker))[0]
             )
+        elif moment == "in a round":
+            before_trip(monkeypatch, {3: lambda _: pause(client, worker)})
         else:
             balance = placement.balance
             monkeypatch.setattr(
@@ -195,3 +199,19 @@ def test_a_cluster_whose_workers_all_stay_paused_does_not_hang(monkeypatch):
         pause(client, client.cluster.workers[0])
         with pytest.raises(DataLostError, match="only paused workers"):
             DaskXGBRegressor(client=client).fit(*map(lazy, table()))
+
+
+def test_rows_that_are_rebuilt_in_another_order_keep_their_labels(monkeypatch):
+    """As after a shuffle. Nothing has to die for this: a shard that does not answer is lost."""
+    X, y = table(1400)
+    rows = lazy(np.c_[X, y > 0]).map_blocks(
+        lambda block: np.random.default_rng().permutation(block)
+    )
+    monkeypatch.setattr(shards, "RESTART_SECONDS", 0)
+    before_trip(monkeypatch, {12: lambda _: relay.HOSTS.popitem()})
+    params = {"n_estimators": 3, "max_depth": 3, "eval_metric": "auc"}
+    with local_client(2, processes=False) as client:
+        ours = DaskXGBRegressor(client=client, **params)
+        ours.fit(rows[:, :5], rows[:, 5], eval_set=[(rows[:, :5], rows[:, 5])], verbose=False)
+    theirs = XGBRegressor(**params).fit(X, y > 0, eval_set=[(X, y > 0)], verbose=False)
+    assert ours.evals_result() == theirs.evals_result()

@@ -1,4 +1,4 @@
-"""A partition's fingerprint changes with any of its values, but need not with their order."""
+"""A partition's fingerprint changes with any of its values, but not with their order."""
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,9 @@ CONTAINERS = [np.asarray, np.asfortranarray, np.float32, pd.DataFrame, sparse.cs
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.sampled_from(CONTAINERS), st.integers(0, 999), st.integers(0, 19), st.integers(0, 4))
 def test_only_the_same_rows_have_the_same_fingerprint(container, seed, row, column):
-    def of(cells, order_matters=False):
+    def of(cells):
         targets = Targets(cells[:, 3:4].copy(), cells[:, 4].copy())
-        return fingerprint(Part(read_training(container(cells[:, :3])), targets), order_matters)
+        return fingerprint(Part(read_training(container(cells[:, :3])), targets))
 
     rng = np.random.default_rng(seed)
     cells = rng.integers(3, size=(20, 5)).astype(float)
@@ -29,4 +29,3 @@ def test_only_the_same_rows_have_the_same_fingerprint(container, seed, row, colu
     misaligned[:, 3] = shuffled[:, 3]
     assert of(cells) == of(shuffled)
     assert of(cells) not in (of(changed), of(misaligned), of(cells[:, [1, 0, 2, 3, 4]]))
-    assert of(cells, order_matters=True) != of(shuffled, order_matters=True)

@@ -1,7 +1,5 @@
 """A number that tells whether a partition has the same rows each time that Dask computes it."""
 
-import zlib
-
 import numpy as np
 
 from xgb_numba.boosting.source import Part
@@ -11,7 +9,7 @@ _CELLS_AT_ONCE = 2**20
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def fingerprint(part: Part, order_matters: bool) -> int:
+def fingerprint(part: Part) -> int:
     """It is the sum of a hash of each row, with its labels, weight and margins.
 
     A Dask shuffle gives a partition the same rows in another order, which a sum does not notice.
@@ -20,7 +18,7 @@ def fingerprint(part: Part, order_matters: bool) -> int:
     for values in (targets.labels, targets.weights, targets.base_margin, targets.queries):
         if values is not None:
             hashes = _mixed(hashes + _sum_bits(values.reshape(len(hashes), -1)))
-    return zlib.crc32(hashes.tobytes()) if order_matters else int(hashes.sum())
+    return int(hashes.sum())
 
 
 def _sum_feature_bits(table: Table) -> np.ndarray:

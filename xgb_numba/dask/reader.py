@@ -51,8 +51,7 @@ class Reader:
         """The part and its fingerprint, which must be the `expected` one if that is known."""
         with naming_partition(partition.block):
             part = self._part(partition, X, *side_blocks)
-            # An evaluation set's labels are gathered only once, so its rows must keep their order.
-            found = fingerprint(part, order_matters=not self.is_training)
+            found = fingerprint(part)
             if expected not in (None, found):
                 raise ValueError(f"It has other rows when it is computed again. {_ADVICE}")
         return weigh_classes(part, self.class_factors), found

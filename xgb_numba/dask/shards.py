@@ -10,6 +10,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from xgb_numba.boosting.many_shards import Call, ManyShards, RemoteShard
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.shard import Shard
@@ -19,6 +21,7 @@ from xgb_numba.dask.placement import Placed, Placer, Share, release
 from xgb_numba.dask.relay import Reply, exchange
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.nodes import Forest
+from xgb_numba.objectives.targets import Targets
 
 RESTART_SECONDS = 5.0  # to wait for a worker's replacement, before the others take its rows
 
@@ -36,6 +39,9 @@ class ClusterShards(ManyShards):
         # What the shards have done: whole rounds, and then the calls since.
         self._rounds = [plan.forest.round(index) for index in range(plan.forest.n_rounds)]
         self._done: list[Call] = []
+        # The list that the trainer holds, and whether a shard was replaced since it was filled.
+        self._evaluation_targets: list[Targets] = []
+        self._targets_are_stale = False
 
     def open(self) -> None:
         self._place(self.placer.everything())
@@ -43,6 +49,19 @@ class ClusterShards(ManyShards):
     def close(self) -> None:
         release(self.placed)
         self.placed = []
+
+    def evaluation_targets(self) -> list[Targets]:
+        self._evaluation_targets[:] = super().evaluation_targets()
+        return self._evaluation_targets
+
+    def evaluation_margins(self) -> list[np.ndarray]:
+        """A new shard may have its rows in another order, so the targets are gathered again."""
+        margins = super().evaluation_margins()
+        while self._targets_are_stale:
+            self._targets_are_stale = False
+            self.evaluation_targets()
+            margins = super().evaluation_margins()
+        return margins
 
     def round_trip(self, calls: list[Call]) -> list[Any]:
         self.n_trips += 1
@@ -75,6 +94,7 @@ class ClusterShards(ManyShards):
         lost = [each for each in self.placed if each.contact.key in keys]
         self.placed = [each for each in self.placed if each.contact.key not in keys]
         release(lost)
+        self._targets_are_stale = True
         self._await_restarts(n_workers, {each.contact.worker for each in lost})
         by_set = zip(*(each.share for each in lost), strict=True)
         try:
