@@ -26,7 +26,9 @@ def margins_by(route, model, X):
     predictor = Predictor(model.forest, model.schema, table.dtype)
     margins = np.tile(model.intercept[:, None], table.n_rows)
     with ThreadPool(2) as pool:
-        if route == "vectors":
+        if route == "direct":
+            predictor._add_directly(table, margins)
+        elif route == "vectors":
             predictor._add_by_vectors(predictor._plan, table, margins, pool)
         else:
             predictor._add_by_walking(table, margins, pool)
@@ -49,6 +51,8 @@ def test_random_forests(seed, n_splits, n_outputs, n_rows, dtype):
     X = X.astype(dtype)
     expected = naive_margins(model, X.astype(np.float64))
     for route, rows in [
+        ("direct", X),
+        ("direct", np.asfortranarray(X)),
         ("walk", X),
         ("walk", sparse.csr_array(X)),
         ("vectors", X),
@@ -88,7 +92,7 @@ def test_no_rows_no_trees_and_no_splits():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("route", ["walk", "vectors"])
+@pytest.mark.parametrize("route", ["direct", "walk", "vectors"])
 def test_features_that_no_tree_uses(dtype, route):
     schema = Schema(("float",) * 900)
     model, X = random_model(0, schema, n_splits=90), random_rows(schema, 45).astype(dtype)
@@ -96,7 +100,7 @@ def test_features_that_no_tree_uses(dtype, route):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("route", ["walk", "vectors"])
+@pytest.mark.parametrize("route", ["direct", "walk", "vectors"])
 @pytest.mark.parametrize("n_rounds", [1, 30, 300])
 def test_thresholds_and_values_at_the_ends_of_each_dtype(dtype, route, n_rounds):
     sizes = [0.0, 5e-324, 1e-50, 1e-45, 2e-45, 0.1, 1.0, 3.4028235e38, 3.5e38, 1e300, np.inf]

@@ -25,7 +25,7 @@ from xgb_numba.predict.vector_route import (
     predict_deep,
     predict_shallow,
 )
-from xgb_numba.predict.walk import Walk, walk_dense, walk_one_row, walk_sparse
+from xgb_numba.predict.walk import Walk, walk_dense, walk_few_rows, walk_sparse
 from xgb_numba.tables.batched import BatchedTable
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
@@ -38,6 +38,7 @@ _MAX_BLOCK_ROWS = 512
 _MAX_BATCH_VALUES = 2**20  # for each thread, where a table must be converted to be read
 _MAX_BATCH_WALKS = 2**27  # for each thread, since Ctrl-C is noticed only between batches
 _MIN_THREADED_STEPS = 800_000  # in fewer, a thread would not make up for the time to wake it
+_MAX_DIRECT_STEPS = 40_000  # in more, setting up a job for a quicker route pays for itself
 _ROWS_WORTH_A_PLAN = 3000  # planning the vector route takes as long as walking this many
 
 
@@ -121,6 +122,9 @@ class Predictor:
         self.dtype = dtype
         self._compact = make_compact(forest, schema, dtype)
         self._row_scratch_size = self._compact.n_used + forest.n_trees + TILE_ROWS
+        self._steps_per_row = forest.n_trees * self._compact.max_depth
+        # Reading a value costs about as much as a step.
+        self._max_direct_rows = _MAX_DIRECT_STEPS // (self._steps_per_row + schema.n_features)
         self._rows_so_far = 0
 
     @cached_property
@@ -128,18 +132,21 @@ class Predictor:
         return plan_vector_route(self._compact, _block_rows(self._compact.n_used, self.dtype))
 
     def pool_for(self, table: Table, n_jobs: int | None) -> ThreadPool:
-        n_steps = table.n_rows * self.forest.n_trees * self._compact.max_depth
+        n_steps = table.n_rows * self._steps_per_row
         return ThreadPool(thread_count(n_jobs) if n_steps >= _MIN_THREADED_STEPS else 1)
 
     def add_to_row(self, table: Table, margins: np.ndarray) -> None:
         """Does what `add` does for one dense row, without the cost of setting up a job."""
         scratch = np.empty(self._row_scratch_size, np.int64)
-        walk_one_row(self._compact, table.block(0, 1), scratch, margins)
+        walk_few_rows(self._compact, table.block(0, 1), scratch, margins)
 
     def add(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
         """Adds each row's leaves to `margins`, which is (outputs, rows)."""
         if isinstance(table, BatchedTable):
             table.map_batches(lambda rows, batch: self._add_to_rows(batch, margins[:, rows], pool))
+            return
+        if table.n_rows <= self._max_direct_rows and not table.is_sparse:
+            self._add_directly(table, margins)
             return
         # A plan is made once walking has cost as much as making it would.
         self._rows_so_far += table.n_rows
@@ -162,6 +169,10 @@ class Predictor:
         contiguous = margins.copy()
         self.add(table, contiguous, pool)
         margins[:] = contiguous
+
+    def _add_directly(self, table: Table, margins: np.ndarray) -> None:
+        values = np.ascontiguousarray(table.block(0, table.n_rows))
+        walk_few_rows(self._compact, values, np.empty(self._row_scratch_size, np.int64), margins)
 
     def _add_by_walking(
         self, table: Table, margins: np.ndarray, pool: ThreadPool, leaves: np.ndarray = _EMPTY

@@ -145,14 +145,20 @@ def _walk_row(
 
 
 @kernel
-def walk_one_row(forest: CompactForest, values: Floats, scratch: Ints, margins: Floats) -> None:
-    """Predicts one dense row. `scratch` has room for its keys and then its positions."""
+def walk_few_rows(forest: CompactForest, values: Floats, scratch: Ints, margins: Floats) -> None:
+    """Predicts the rows of a C-ordered array one by one. `margins` is (outputs, rows).
+
+    `scratch` has room for a row's keys and then its positions.
+    """
+    n_features = len(forest.used_index)
+    n_rows = len(values) // n_features
     keys, positions = scratch, scratch[forest.n_used :]
-    has_missing = False
-    for used in range(forest.n_used):
-        keys[used] = key_of(values[forest.used_features[used]])
-        has_missing |= keys[used] == NAN_KEY
-    _walk_row(forest, keys, has_missing, positions, margins, 1)
+    for row in range(n_rows):
+        has_missing = False
+        for used in range(forest.n_used):
+            keys[used] = key_of(values[row * n_features + forest.used_features[used]])
+            has_missing |= keys[used] == NAN_KEY
+        _walk_row(forest, keys, has_missing, positions, margins[row:], n_rows)
 
 
 @task
