@@ -19,12 +19,16 @@ from xgb_numba.tree.messages import Messages
 from xgb_numba.tree.rows.columns import BinnedColumns, codes_of
 from xgb_numba.tree.rows.partition import Partition, rows_of, segments_of, span_of
 
+_ENTRIES_PER_SKIP = 12  # Skipping to a row's entry costs as much as going through this many.
+
 
 class Router(Struct):
     partition: Partition
     columns: BinnedColumns
     messages: Messages
     marks_every_split: bool  # Presorted columns are rearranged by the marks, so they need all.
+    # Scratch space for sparse splits: whether a row goes against the common bin. It is kept False.
+    is_exception: Bytes
     margins: Floats  # (outputs, rows)
     output: int = 0
 
@@ -88,28 +92,39 @@ def _skip_to(ascending: Ints, position: int, row: int) -> int:
 
 
 @helper
-def _mark_sparse(
-    columns: BinnedColumns, rows: Ints, route: Any, sets: Ints, goes_right: Bytes
-) -> None:
-    """Marks every row as the common bin goes, then corrects those that have an entry."""
+def _mark_sparse(router: Router, rows: Ints, route: Any) -> None:
+    """Marks the sides of some rows at a split on a sparse column."""
+    if len(rows) == 0:
+        return
+    columns, sets = router.columns, router.messages.sets
+    goes_right, is_exception = router.partition.goes_right, router.is_exception
     feature = columns.features[route.feature]
-    common_side = _code_goes_right(route, sets, feature.n_bins, feature.common_bin)
-    for position in range(len(rows)):
-        goes_right[rows[position]] = common_side
+    first_bin, n_bins = feature.first_cell + 1, feature.n_bins
+    common_side = _code_goes_right(route, sets, n_bins, feature.common_bin)
 
-    # The node's rows and the column's entries both ascend, so each can skip ahead to the other.
-    first_entry = columns.entry_starts[route.feature]
-    entry_rows = columns.entry_rows[first_entry : columns.entry_starts[route.feature + 1]]
-    position, entry = 0, 0
-    while position < len(rows):
-        entry = _skip_to(entry_rows, entry, rows[position])
-        if entry == len(entry_rows):
-            break
-        position = _skip_to(rows, position, entry_rows[entry])
-        if position < len(rows) and rows[position] == entry_rows[entry]:
-            code = columns.entry_cells[first_entry + entry] - (feature.first_cell + 1)
-            goes_right[rows[position]] = _code_goes_right(route, sets, feature.n_bins, code)
-            position += 1
+    # Rows and entries both ascend, so only one stretch of the entries can be in these rows.
+    entry_rows = columns.entry_rows[: columns.entry_starts[route.feature + 1]]
+    entry_cells = columns.entry_cells
+    start = _skip_to(entry_rows, columns.entry_starts[route.feature], rows[0])
+    stop = _skip_to(entry_rows, start, rows[len(rows) - 1] + 1)
+
+    if stop - start > _ENTRIES_PER_SKIP * len(rows):
+        # The rows are so few that it is quicker to look for the entry of each.
+        entry = start
+        for position in range(len(rows)):
+            row = rows[position]
+            entry = _skip_to(entry_rows, entry, row)
+            has_entry = entry < stop and entry_rows[entry] == row
+            code = entry_cells[entry] - first_bin if has_entry else feature.common_bin
+            goes_right[row] = _code_goes_right(route, sets, n_bins, code)
+        return
+    for entry in range(start, stop):
+        side = _code_goes_right(route, sets, n_bins, entry_cells[entry] - first_bin)
+        is_exception[entry_rows[entry]] = side != common_side
+    for position in range(len(rows)):
+        goes_right[rows[position]] = is_exception[rows[position]] != common_side
+    for entry in range(start, stop):
+        is_exception[entry_rows[entry]] = False
 
 
 @task
@@ -124,7 +139,7 @@ def mark_sides(router: Router, slice_index: int, thread: int) -> None:
         for segment in segments_of(slice_index):
             rows = rows_of(router.partition, segment, route.node)
             if feature.storage == SPARSE:
-                _mark_sparse(columns, rows, route, sets, marks)
+                _mark_sparse(router, rows, route)
             elif feature.code_bytes == 1:
                 _mark_dense(codes, rows, route, sets, feature.n_bins, marks)
             elif feature.code_bytes == 2:

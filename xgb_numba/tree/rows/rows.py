@@ -74,6 +74,7 @@ class Rows:
             columns=self.columns,
             messages=messages,
             marks_every_split=len(self.bins.layout.stored_as(PRESORTED)) > 0,
+            is_exception=np.zeros(0 if self.bins.entries is None else self.bins.n_rows, np.uint8),
             margins=values.margins,
         )
         self.sampler = Sampler(
