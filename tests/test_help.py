@@ -11,7 +11,7 @@ import pytest
 import xgb_numba
 from xgb_numba import callback, dask
 from xgb_numba.docstrings import PARAMETER_ENTRIES
-from xgb_numba.parameters import ESTIMATOR_PARAMETERS, PARAMETERS
+from xgb_numba.parameters import ESTIMATOR_PARAMETERS, OF_OBJECTIVES, PARAMETERS
 
 PACKAGE = Path(xgb_numba.__file__).parent
 WITH_EXAMPLES = sorted(
@@ -49,10 +49,12 @@ def test_a_public_name_describes_its_parameters_and_members(name):
 
 def test_every_parameter_has_an_entry_that_states_its_default():
     every = PARAMETERS | ESTIMATOR_PARAMETERS
-    assert PARAMETER_ENTRIES.keys() - {"validate_parameters"} == every.keys()
-    for name, parameter in every.items():
+    # An objective's own parameter may be described in its record alone.
+    assert every.keys() - PARAMETER_ENTRIES.keys() <= OF_OBJECTIVES.keys()
+    for name in PARAMETER_ENTRIES.keys() - {"validate_parameters"}:
         if stated := re.search(r"default=(.*)", PARAMETER_ENTRIES[name]):
-            assert stated[1].strip('"') == str(parameter.default), name
+            assert stated[1].strip('"') == str(every[name].default), name
+        assert name in every
 
 
 def test_an_estimator_shows_its_own_defaults_and_its_further_keywords():

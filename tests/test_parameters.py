@@ -11,7 +11,7 @@ from sklearn.base import clone
 import xgb_numba
 from tests.regression_cases import problem
 from xgb_numba import XGBRegressor
-from xgb_numba.parameters import ALIASES, ESTIMATOR_PARAMETERS, INERT, PARAMETERS
+from xgb_numba.parameters import ALIASES, ESTIMATOR_PARAMETERS, INERT, OF_OBJECTIVES, PARAMETERS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -186,5 +186,5 @@ def test_configuration_gives_defaults_for_a_while():
 
 def test_the_reference_lists_every_name():
     page = (Path(__file__).parents[1] / "docs" / "parameters.md").read_text(encoding="utf-8")
-    names = {*PARAMETERS, *ESTIMATOR_PARAMETERS, *ALIASES, *INERT}
+    names = {*PARAMETERS, *ESTIMATOR_PARAMETERS, *ALIASES, *INERT} - OF_OBJECTIVES.keys()
     assert names - set(re.findall(r"`(\w+)`", page)) == set()

@@ -159,13 +159,13 @@ PARAMETERS = {
 }
 
 # Those that belong to objectives. One that is listed above keeps its default under the others.
-_OF_OBJECTIVES = {
+OF_OBJECTIVES = {
     name: parameter
     for objective in OBJECTIVES.values()
     for name, parameter in objective.parameters.items()
     if name not in PARAMETERS
 }
-PARAMETERS |= _OF_OBJECTIVES
+PARAMETERS |= OF_OBJECTIVES
 
 # What the estimator takes as parameters, and the native interface as arguments.
 ESTIMATOR_PARAMETERS = {
@@ -286,7 +286,7 @@ def warn_of_unused(settings: Mapping[str, Any]) -> None:
     read = set(objective_of(settings["objective"]).parameters).union(*map(metric_parameters, named))
     read.add("num_class")  # Training uses it for gradients of the user's, and otherwise refuses it.
     objective = f"objective={settings['objective']!r}"
-    idle = {name: objective for name in _OF_OBJECTIVES if name not in read}
+    idle = {name: objective for name in OF_OBJECTIVES if name not in read}
     if settings["tree_method"] == "exact":
         idle["max_bin"] = "tree_method='exact'"
     if not (settings["rate_drop"] or settings["one_drop"]):

@@ -11,11 +11,12 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests import regression_cases
 from tests.predict.naive_predict import naive_margins
 from tests.random_models import SCHEMA, random_model, random_rows
 from xgb_numba.io import decode, encode, load, save
 from xgb_numba.model.nodes import NODE
-from xgb_numba.objectives import OBJECTIVES, objective_of
+from xgb_numba.objectives import objective_of
 from xgb_numba.tables.schema import Schema
 
 XGBOOST = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
@@ -169,7 +170,7 @@ def test_saving_warns_of_leaves_beyond_float32():
 
 @both_encodings
 @pytest.mark.parametrize(
-    "objective", [name for name, own in OBJECTIVES.items() if own.kind == "regression"]
+    "objective", sorted({params["objective"] for params in regression_cases.OBJECTIVES.values()})
 )
 def test_xgboost_and_treelite_predict_the_same(encoding, objective):
     if objective == "reg:expectileerror" and XGBOOST < (3, 4):

@@ -81,7 +81,8 @@ class Objective:
 
     # Its own parameters, of which one whose default is None must be given.
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
-    # The key under which XGBoost's model files hold those parameters.
+    # The key under which XGBoost's model files hold those parameters. An objective that XGBoost
+    # lacks needs none, since our own part of a file holds every parameter.
     file_block: str | None = None
     # The formula's `constant`: one number, or one for each output.
     constant: Callable[[Settings], Any] = lambda settings: 0.0
@@ -90,7 +91,8 @@ class Objective:
     # Whether each output's gradients must see the new trees of the outputs before it.
     outputs_take_turns: bool = False
 
-    # The margins to start from. The default suits a loss that estimates the mean.
+    # The margins to start from. The default is the labels' mean, through the link, so a loss that
+    # estimates anything else should give its own.
     intercept: Statistic | None = None
     # The best constant on top of a `base_margin`, if boosting should start from one.
     offset: Statistic | None = None
