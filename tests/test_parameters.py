@@ -112,7 +112,7 @@ def test_a_setting_without_a_job_warns(params, message):
         ("interaction_constraints", "[[0"),
         ("feature_weights", [0, 0, 0, 0]),
         ("booster", "gblinear"),
-        ("multi_strategy", "multi_output_tree"),
+        ("multi_strategy", "one_tree"),
         ("rate_drop", 1.1),
         ("process_type", "update"),
         ("updater", "grow"),

@@ -148,7 +148,7 @@ PARAMETERS = {
     "refresh_leaf": Parameter(True, flag),
     # Those that xgb_numba has at one value only.
     "multi_strategy": Parameter(
-        "one_output_per_tree", one_of("one_output_per_tree", unsupported=("multi_output_tree",))
+        "one_output_per_tree", one_of("one_output_per_tree", "multi_output_tree")
     ),
     "lambdarank_unbiased": Parameter(False, _only(False, "a correction of position bias")),
     "lambdarank_bias_norm": Parameter("1", _only("1", "a correction of position bias")),

@@ -51,6 +51,11 @@ def scores(dtrain, dvalid, params=None, **options):
         {"objective": "reg:absoluteerror"},
         {"objective": "reg:pseudohubererror", "tree_method": "approx", "max_bin": 16},
         {"booster": "dart", "rate_drop": 0.5},
+        {
+            "multi_strategy": "multi_output_tree",
+            "objective": "reg:quantileerror",
+            "quantile_alpha": [0.2, 0.8],
+        },
     ],
 )
 def test_parameters(matrix, params):

@@ -79,6 +79,18 @@ def test_every_objective(client, objective):
     fit_both(client, X, 1 / (1 + np.exp(-y)), objective=objective, n_estimators=2, **levels)
 
 
+@pytest.mark.parametrize(
+    "params",
+    [{"subsample": 0.6}, {"objective": "reg:absoluteerror"}, {"objective": "reg:logistic"}],
+    ids=str,
+)
+def test_vector_leaves(client, params):
+    frame, y = mixed_frame()
+    Y = 1 / (1 + np.exp(-np.column_stack([y, frame["a"].fillna(0) - y])))
+    parts = frame_of([frame[:1000], frame[1000:1000], frame[1000:]])
+    fit_both(client, frame, Y, parts, multi_strategy="multi_output_tree", n_jobs=2, **params)
+
+
 def test_a_tree_that_outgrows_its_arrays(client):
     ours, _ = fit_both(client, *table(6000), max_depth=0, n_estimators=2, reg_lambda=0)
     assert len(ours.get_booster().model.forest.tree(0).nodes) > 2**12

@@ -40,9 +40,13 @@ class Dropout:
         forest: Forest,
         tables: Sequence[tuple[Table, np.ndarray]],
         pool: ThreadPool,
+        group_size: int,
     ) -> None:
-        """`forest` has the trees so far. `tables` pairs each table with its margins."""
-        self.settings = settings
+        """`forest` has the trees so far. `tables` pairs each table with its margins.
+
+        So many neighbouring trees are dropped together: those that make up one with vector leaves.
+        """
+        self.settings, self._group_size = settings, group_size
         self._rows = [_Rows(table, margins, pool) for table, margins in tables]
         self._trees = [each for index in range(forest.n_rounds) for each in forest.round(index)]
         self._as_grown = forest
@@ -56,8 +60,9 @@ class Dropout:
 
     def start_round(self, learning_rate: float) -> float:
         """Takes some trees out of the margins. Returns the weight of the round's new trees."""
-        self._dropped = self._choose_trees()
-        n_dropped = len(self._dropped)
+        groups, size = self._choose_groups(), self._group_size
+        self._dropped = (size * groups[:, None] + np.arange(size)).ravel()
+        n_dropped = len(groups)
         if n_dropped == 0:
             self._factor = self._new_weight = 1.0
         elif self.settings["normalize_type"] == "forest":
@@ -97,18 +102,18 @@ class Dropout:
         by_node = np.repeat(factors[: forest.n_trees], np.diff(forest.starts))
         return dataclasses.replace(forest, nodes=_scaled(forest.nodes, by_node))
 
-    def _choose_trees(self) -> np.ndarray:
-        settings, n_trees = self.settings, len(self._trees)
+    def _choose_groups(self) -> np.ndarray:
+        settings, n_groups = self.settings, len(self._trees) // self._group_size
         rng = np.random.default_rng([settings["random_state"] % 2**64, self._n_rounds])
-        if n_trees == 0 or rng.random() < settings["skip_drop"]:
+        if n_groups == 0 or rng.random() < settings["skip_drop"]:
             return np.empty(0, np.intp)
-        weights = np.ones(n_trees)
+        weights = np.ones(n_groups)
         if settings["sample_type"] == "weighted":
-            weights = self._factors * self._first_weights
+            weights = (self._factors * self._first_weights)[:: self._group_size][:n_groups]
         shares = weights / weights.sum()
-        dropped = np.flatnonzero(rng.random(n_trees) < settings["rate_drop"] * n_trees * shares)
+        dropped = np.flatnonzero(rng.random(n_groups) < settings["rate_drop"] * n_groups * shares)
         if len(dropped) == 0 and settings["one_drop"]:
-            return rng.choice(n_trees, 1, p=shares)
+            return rng.choice(n_groups, 1, p=shares)
         return dropped
 
     def _shrunk(self, index: int) -> tuple[int, Tree]:

@@ -17,7 +17,7 @@ from xgb_numba.objectives.metrics import MeanMetric
 from xgb_numba.objectives.record import Objective, Settings
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.predict.predictor import Predictor
-from xgb_numba.tree import TreeRules
+from xgb_numba.tree import CellShape, TreeRules
 
 # Takes the targets and the margins as (rows, outputs). Returns weighted gradients and hessians.
 OwnGradients = Callable[[Targets, np.ndarray], tuple[Any, Any]]
@@ -28,6 +28,7 @@ class ShardPlan:
     layout: Layout
     coarse_layout: Layout | None  # under `approx`: what the layout's fine bins are merged into
     rules: TreeRules
+    cell_shape: CellShape | None  # None unless leaves are vectors
     weighting: Weighting
     objective_name: Any  # or the user's function
     parameters: Settings  # the objective's own

@@ -16,7 +16,16 @@ from xgb_numba.objectives.gradients import BLOCK_ROWS, TOTALS, Derivatives, row_
 from xgb_numba.objectives.record import NewtonLeaves
 from xgb_numba.objectives.scoring import sum_losses
 from xgb_numba.objectives.targets import Targets
-from xgb_numba.tree import LeafResiduals, Ranges, Recoder, Rows, RowValues, Units, coarse_bins
+from xgb_numba.tree import (
+    LeafResiduals,
+    Ranges,
+    Recoder,
+    Rows,
+    RowValues,
+    Units,
+    VectorRows,
+    coarse_bins,
+)
 
 
 class BinnedPart(NamedTuple):
@@ -89,7 +98,11 @@ class Shard:
         bins = (
             part.bins if plan.coarse_layout is None else coarse_bins(part.bins, plan.coarse_layout)
         )
-        self.rows = Rows(bins, self.values, part.pieces, plan.rules, pool)
+        of_rows = bins, self.values, part.pieces, plan.rules, pool
+        if plan.cell_shape is None:
+            self.rows = Rows(*of_rows)
+        else:
+            self.rows = self._vector_rows = VectorRows(*of_rows, plan.cell_shape)
 
     def rows_attached(self) -> None:
         """Makes what depends on the size of the trees, once `rows` have been given theirs."""
@@ -147,7 +160,18 @@ class Shard:
     def use_features(self, used: np.ndarray) -> None:
         self.rows.use_features(used)
 
-    # Its leaves
+    # Vector leaves
+
+    def pool_outputs(self) -> None:
+        self._vector_rows.pool_outputs()
+
+    def encode_outputs(self, units: np.ndarray) -> np.ndarray:
+        return self._vector_rows.encode_outputs(units)
+
+    def select_output(self, output: int) -> None:
+        self._vector_rows.select_output(output)
+
+    # A tree's leaves
 
     def gather_residuals(self, output: int) -> Ranges:
         return self._leaves.gather(output)

@@ -99,7 +99,21 @@ class Shards(ABC):
         """Packs the bins of the features that this tree may split on."""
         self._tell(Shard.use_features, used)
 
-    # Its leaves. The tree's `leaves/quantiles.py` describes the search that these make up.
+    # Vector leaves. The tree's `vector/` describes the pooled output and the cells.
+
+    def pool_outputs(self) -> None:
+        """Makes the pooled output from the latest gradients."""
+        self._tell(Shard.pool_outputs)
+
+    def encode_outputs(self, units: np.ndarray) -> np.ndarray:
+        """Turns the gradients of all outputs into integers, and returns the root's cell."""
+        return self._sum(Shard.encode_outputs, units)
+
+    def select_output(self, output: int) -> None:
+        """Chooses the margins that `add_leaves` adds to."""
+        self._tell(Shard.select_output, output)
+
+    # A tree's leaves. The tree's `leaves/quantiles.py` describes the search that these make up.
 
     def gather_residuals(self, output: int) -> np.ndarray:
         return self._widest(Shard.gather_residuals, output)

@@ -18,6 +18,7 @@ from xgb_numba.boosting.source import Source, count_outputs
 from xgb_numba.boosting.start import find_start
 from xgb_numba.boosting.survey import Weighting, find_layout, objective_parameters, survey_rows
 from xgb_numba.boosting.tree_builder import TreeBuilder
+from xgb_numba.boosting.vector_builder import VectorTreeBuilder, cell_shape
 from xgb_numba.jit.maths import round_to_20_bits
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.model import Model
@@ -65,6 +66,7 @@ class Trainer:
             raise ValueError(
                 f"num_target is {settings['num_target']}, for {self.n_outputs} outputs."
             )
+        shape = cell_shape(settings, self.objective, self.n_outputs, source.n_rows)
         start = find_start(
             source, survey, settings, self.n_outputs, earlier, own_gradients is not None
         )
@@ -74,6 +76,7 @@ class Trainer:
             layout=layout,
             coarse_layout=coarse,
             rules=rules,
+            cell_shape=shape,
             weighting=survey.weighting,
             objective_name=settings["objective"],
             parameters=objective_parameters(settings),
@@ -85,7 +88,8 @@ class Trainer:
         )
         self.shards = source.open(self.plan)
         self.n_trees, self.n_rounds = self.plan.forest.n_trees, self.plan.forest.n_rounds
-        self._builder = TreeBuilder(self.shards, self.plan, survey, pool)
+        builder_class = TreeBuilder if shape is None else VectorTreeBuilder
+        self._builder = builder_class(self.shards, self.plan, survey, pool)
         self._updater = self._start_updater() if is_update else None
         # Under dart, each round changes earlier trees too, so the model's forest comes from here.
         self.dropout = self._start_dropout(pool) if _has_dropout(settings) else None
@@ -108,7 +112,8 @@ class Trainer:
         for part, [rows] in zip(self.source.evaluations, shard.evaluations, strict=True):
             if rows.adder is not None:  # Otherwise it shares the training margins.
                 tables.append((part.table, rows.margins))
-        return Dropout(self.settings, self.plan.forest, tables, pool)
+        group_size = 1 if self.plan.cell_shape is None else self.n_outputs
+        return Dropout(self.settings, self.plan.forest, tables, pool, group_size)
 
     def starting_model(self, params: dict[str, Any], missing: float) -> Model:
         """The model to which the rounds are to be added. `params` are as the user set them."""
@@ -142,20 +147,43 @@ class Trainer:
         scales = self._round_scales()
         if self.plan.own_gradients is not None:
             self._take_own_gradients()
-        trees = []
-        for output, offset in enumerate(self._offsets):
-            if output == 0 or self.objective.outputs_take_turns:
-                totals = self.shards.differentiate(self.n_rounds, output, scales)
-            self._check_totals(totals[output])
-            own = self._parallel_trees(output, totals[output], learning_rate, offset)
-            trees += [(output, tree) for tree in own]
-            self.n_trees += len(own)
+        if isinstance(self._builder, VectorTreeBuilder):
+            trees = self._outputs_together(self._builder, scales, learning_rate)
+        else:
+            trees = self._outputs_apart(scales, learning_rate)
         if any(self._offsets):  # The trees now hold them.
             self._offsets = [0.0] * self.n_outputs
             self.shards.set_offsets(np.zeros(self.n_outputs))
         self.shards.add_to_evaluations(trees)
         self.n_rounds += 1
         return trees
+
+    def _outputs_apart(self, scales: np.ndarray | None, rate: float) -> list[tuple[int, Tree]]:
+        trees = []
+        for output, offset in enumerate(self._offsets):
+            if output == 0 or self.objective.outputs_take_turns:
+                totals = self.shards.differentiate(self.n_rounds, output, scales)
+            self._check_totals(totals[output])
+            own = self._parallel_trees(output, totals[output], rate, offset)
+            trees += [(output, tree) for tree in own]
+            self.n_trees += len(own)
+        return trees
+
+    def _outputs_together(
+        self, builder: VectorTreeBuilder, scales: np.ndarray | None, rate: float
+    ) -> list[tuple[int, Tree]]:
+        totals = self.shards.differentiate(self.n_rounds, 0, scales)
+        for own in totals:
+            self._check_totals(own)
+        trees = builder.grow_round(totals, self._next_seeds(), rate, self._offsets)
+        self.n_trees += len(trees)
+        return trees
+
+    def _next_seeds(self) -> list[int]:
+        """One for each of the parallel trees that come next."""
+        count, state = self.settings["num_parallel_tree"], self.settings["random_state"] % 2**61
+        # Python's hash of a tuple of integers is the same in every process.
+        return [hash((state, self.n_trees + index)) for index in range(count)]
 
     def _parallel_trees(
         self, output: int, totals: Totals, rate: float, offset: float
@@ -165,10 +193,10 @@ class Trainer:
             return [
                 self._updater.update(tree, output, totals, rate, len(old), offset) for tree in old
             ]
-        count, state = self.settings["num_parallel_tree"], self.settings["random_state"] % 2**61
-        # Python's hash of a tuple of integers is the same in every process.
-        seeds = [hash((state, self.n_trees + index)) for index in range(count)]
-        return [self._builder.grow(output, totals, seed, rate, count, offset) for seed in seeds]
+        seeds = self._next_seeds()
+        return [
+            self._builder.grow(output, totals, seed, rate, len(seeds), offset) for seed in seeds
+        ]
 
     def evaluate(self) -> list[dict[str, float]]:
         """Each evaluation set's scores, by metric."""

@@ -11,6 +11,7 @@ from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.nodes import Tree
 from xgb_numba.tree import (
     HESSIAN_SHARE,
+    BufferSizes,
     CoarseBinChooser,
     Grower,
     Totals,
@@ -37,6 +38,7 @@ class TreeBuilder:
             self.coarse_bins = CoarseBinChooser(plan.layout, plan.coarse_layout, pool)
         self._grower: Grower | None = None
         self._node_limit = _FIRST_NODE_LIMIT
+        self._cell_words = None if plan.cell_shape is None else plan.cell_shape.n_words
 
     def grow(
         self,
@@ -61,7 +63,10 @@ class TreeBuilder:
             self._grow_with_leaves(grower, output, round_rate)
             if not grower.is_full:
                 return grower.tree.copy_out()
-            self._node_limit, self._grower = 8 * self._node_limit, None
+            self._allow_more_nodes()
+
+    def _allow_more_nodes(self) -> None:
+        self._node_limit, self._grower = 8 * self._node_limit, None
 
     def _grow_with_leaves(self, grower: Grower, output: int, round_rate: float) -> None:
         rule, shards, constant = self._leaf_rule, self.shards, self.constants[output]
@@ -78,13 +83,17 @@ class TreeBuilder:
         """A grower whose sums have this many words."""
         if self._grower is None or self._grower.buffer_sizes.n_words != n_words:
             self._grower = None  # This frees its arrays before the new ones are made.
+            threads = self.shards.build_threads
             sizes = choose_buffer_sizes(
-                self.layout, self.rules, n_words, self._node_limit, self.shards.build_threads
+                self.layout, self.rules, n_words, self._node_limit, threads, self._cell_words
             )
-            self._grower = Grower(self.layout, self.rules, sizes, self.pool.size)
+            self._grower = self._new_grower(sizes)
             self._leaf_rule = start_leaf_rule(self.leaves, self._grower.tree, self.rules.reg_lambda)
             self.shards.attach(self._grower, self._leaf_rule.steps)
         return self._grower
+
+    def _new_grower(self, sizes: BufferSizes) -> Grower:
+        return Grower(self.layout, self.rules, sizes, self.pool.size)
 
     def _start_tree(
         self, grower: Grower, units: Units, output: int, seed: int, sampling_rate: float

@@ -96,8 +96,9 @@ verbosity : int, default=1
     From 0 to 3. 0 hides the progress bar, and warnings of parameters that have no effect.
 booster : {"gbtree", "dart"}, default="gbtree"
     Both are trees. Under either, `rate_drop` or `one_drop` turns dropout on.
-multi_strategy : str, default="one_output_per_tree"
-    How a model with several outputs is built. Each output has trees of its own.
+multi_strategy : {"one_output_per_tree", "multi_output_tree"}, default="one_output_per_tree"
+    Whether each target, class or quantile has trees of its own, or all share the splits of one
+    tree, whose leaves hold a value for each.
 device : str, default="cpu"
     "cuda" and "gpu" warn, and run on the CPU.
 validate_parameters : bool, optional

@@ -4,6 +4,7 @@
 - `splits/` finds the best split of a node.
 - `rows/` knows one shard's rows. It applies splits and builds histograms.
 - `leaves/` gives the finished structure its values.
+- `vector/` adds what it takes for one structure to serve several outputs.
 
 The grower and the rows talk only through `messages`, so the same code serves one machine and many.
 The other modules here are what these folders share. Start with `fixed_point`, `histogram_layout`
@@ -40,6 +41,9 @@ from xgb_numba.tree.rows.rows import Rows, RowValues
 from xgb_numba.tree.rows.sampling import HESSIAN_SHARE
 from xgb_numba.tree.rules import UNLIMITED, TreeRules
 from xgb_numba.tree.steps import Step, Steps, step_runner
+from xgb_numba.tree.vector.cells import CellShape, pooled_totals
+from xgb_numba.tree.vector.grower import VectorGrower
+from xgb_numba.tree.vector.rows import VectorRows
 
 __all__ = [
     "HESSIAN_SHARE",
@@ -55,6 +59,7 @@ __all__ = [
     "UNLIMITED",
     "BufferSizes",
     "BuildRequest",
+    "CellShape",
     "CoarseBinChooser",
     "Correction",
     "FinishedTree",
@@ -73,6 +78,8 @@ __all__ = [
     "Totals",
     "TreeRules",
     "Units",
+    "VectorGrower",
+    "VectorRows",
     "choose_buckets",
     "choose_buffer_sizes",
     "choose_units",
@@ -80,6 +87,7 @@ __all__ = [
     "coarse_layout",
     "correction_task",
     "fine_bin_count",
+    "pooled_totals",
     "replace_leaf_weights",
     "step_runner",
     "write_leaf_values",

@@ -220,6 +220,7 @@ class Recoder:
         n_cells = lay_out_histogram(fine.layout, is_merged).n_cells + 1
         self.messages = BufferSizes(
             n_words=2,
+            cell_words=2,
             max_nodes=1,
             set_words=0,
             max_pairs=1,

@@ -26,6 +26,7 @@ _FIRST_SET_WORDS_PER_NODE = 256
 
 class BufferSizes(NamedTuple):
     n_words: int  # of a `Sums`
+    cell_words: int  # of a histogram's cell: as many, unless leaves are vectors
     max_nodes: int
     set_words: int  # for all of a tree's sets of categories
     max_pairs: int  # in the frontier
@@ -77,15 +78,21 @@ def _slots_for_a_level(rules: TreeRules, max_nodes: int, slot_words: int) -> int
 
 
 def choose_buffer_sizes(
-    layout: Layout, rules: TreeRules, n_words: int, node_limit: int, threads: int
+    layout: Layout,
+    rules: TreeRules,
+    n_words: int,
+    node_limit: int,
+    threads: int,
+    cell_words: int | None = None,
 ) -> BufferSizes:
     """`threads` is the number that build histograms in the grower's own slots."""
+    cell_words = cell_words or n_words
     most_leaves = min(2 ** min(rules.max_depth, 32), rules.max_leaves, layout.n_rows)
     max_nodes = min(2 * most_leaves, node_limit)
 
     histogram_layout = lay_out_histogram(layout)
     line_words = CACHE_LINE // _WORD_BYTES
-    slot_words = ceil_div(max(histogram_layout.n_cells * n_words, 1), line_words) * line_words
+    slot_words = ceil_div(max(histogram_layout.n_cells * cell_words, 1), line_words) * line_words
     affordable = _affordable_slots(layout, slot_words, threads)
 
     # Threads divide a node's features where each can have two panels, and otherwise its rows too.
@@ -102,6 +109,7 @@ def choose_buffer_sizes(
         max_pairs = ceil_div(n_slots, 2)
     return BufferSizes(
         n_words=n_words,
+        cell_words=cell_words,
         max_nodes=max_nodes,
         set_words=_set_words(layout, max_nodes, node_limit),
         max_pairs=max_pairs,

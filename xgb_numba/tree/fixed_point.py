@@ -184,14 +184,18 @@ def clear_sums(words: Ints, count: int, n_words: int) -> None:
 
 
 @inline
+def whole_hessian(hessian: float) -> int:
+    """Rounds a hessian in its units. A row with any at all must not vanish from a histogram."""
+    return round_to_int(select((hessian > 0) & (hessian < 1), 1.0, hessian))
+
+
+@inline
 def encode(gradient: float, hessian: float, n_words: int, count_bits: int, count: int) -> Sums:
     """The sums of one row, from its gradient and hessian in their units."""
     if n_words == 1:
         word = (round_to_int(gradient) << count_bits) + count
         return Sums(word, word)
-    # A row with any hessian at all must not vanish from a histogram.
-    whole_hessian = round_to_int(select((hessian > 0) & (hessian < 1), 1.0, hessian))
-    return Sums(round_to_int(gradient) << _LOW_BITS, (whole_hessian << count_bits) + count)
+    return Sums(round_to_int(gradient) << _LOW_BITS, (whole_hessian(hessian) << count_bits) + count)
 
 
 @inline

@@ -57,7 +57,7 @@ class RemoteGrower:
     def grow_structure(self, build: Callable[[BuildRequest], np.ndarray]) -> LeafRequest:
         """`build` gives the sum of every shard's answer."""
         grower, messages = self.grower, self.messages
-        histogram_words = grower.histogram_layout.n_cells * grower.buffer_sizes.n_words
+        histogram_words = grower.histogram_layout.n_cells * grower.buffer_sizes.cell_words
         slots = messages.histograms.reshape(-1, messages.slot_words)
         self._start()
         self._n_sent_words = 0
@@ -94,6 +94,7 @@ class RemoteRows:
             growers_sizes.n_words,
             growers_sizes.max_nodes,
             rows.pool.size,
+            growers_sizes.cell_words,
         )
         self.rows = rows
         self.buffer_sizes = growers_sizes._replace(

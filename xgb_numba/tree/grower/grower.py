@@ -29,6 +29,7 @@ from xgb_numba.tree.leaves.finished_tree import FinishedTree
 from xgb_numba.tree.rows.rows import Rows
 from xgb_numba.tree.rules import TreeRules
 from xgb_numba.tree.splits.cuts import Scoring
+from xgb_numba.tree.splits.search import Search
 from xgb_numba.tree.splits.searches import Searches
 from xgb_numba.tree.steps import PER_PAIR, Step
 
@@ -88,10 +89,18 @@ class Grower:
             n_words=self.buffer_sizes.n_words,
             is_unconstrained=self.rules.is_unconstrained,
         )
-        steps += self._searches.steps(
-            growth.frontier, growth.features, self.histogram_layout, self.messages, scoring, rows
-        )
+        steps += self._candidate_steps(scoring, rows)
         return [*steps, Step(split_level if self.rules.symmetric else choose_splits, growth)]
+
+    def _candidate_steps(self, scoring: Scoring, rows: Rows | None) -> list[Step]:
+        """The steps that fill the frontier's candidates."""
+        return self._searches.steps(self._searches_by_kind(scoring), rows)
+
+    def _searches_by_kind(self, scoring: Scoring) -> dict[str, Search]:
+        growth = self._growth
+        return self._searches.by_kind(
+            growth.frontier, growth.features, self.histogram_layout, self.messages, scoring
+        )
 
     def start_tree(self, units: Units, seed: int) -> np.ndarray:
         """Prepares for the next tree. Returns a flag for each feature that the tree may use."""
@@ -117,7 +126,7 @@ class Grower:
             splits=np.zeros(sizes.max_nodes, SPLIT),
             n_set_words=np.zeros(1, np.int64),
         )
-        cells_per_feature = sizes.slot_words // sizes.n_words / len(layout.varying)
+        cells_per_feature = sizes.slot_words // sizes.cell_words / len(layout.varying)
         slots = Slots(
             free=np.zeros(sizes.n_slots, np.int64),
             n_spare=sizes.n_spare_slots,

@@ -102,6 +102,7 @@ class GivenStructure:
         self.rows, rules = rows, rows.rules
         sizes = BufferSizes(
             n_words=_N_WORDS,
+            cell_words=_N_WORDS,
             max_nodes=max_nodes,
             set_words=0,
             max_pairs=1,

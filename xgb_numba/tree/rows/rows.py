@@ -134,7 +134,10 @@ class Rows:
         steps = self.route()
         if self.rules.charges_categories(self.bins.layout):
             steps.append(Step(tally_squares, self.sampler, self.n_slices))
-        return steps + build_steps(self.builder)
+        return steps + self._build_steps()
+
+    def _build_steps(self) -> list[Step]:
+        return build_steps(self.builder)
 
     def add_leaves(self) -> list[Step]:
         """The step that adds the leaves' values to the margins."""

@@ -63,14 +63,14 @@ class _Row(NamedTuple):
 
 
 @inline
-def _arrays_from(sampler: Sampler, first_row: int) -> _Arrays:
+def arrays_from(sampler: Sampler, first_row: int) -> _Arrays:
     """Finds the arrays before a loop, whose stores would otherwise have them looked up anew."""
     start = sampler.output * sampler.partition.n_rows + first_row
     return _Arrays(sampler.gradients[start:], sampler.hessians[start:], sampler.weights[first_row:])
 
 
 @inline
-def _read_row(sampler: Sampler, arrays: _Arrays, rate: float, row: int) -> _Row:
+def read_row(sampler: Sampler, arrays: _Arrays, rate: float, row: int) -> _Row:
     """A row's values, as sampling sees them."""
     gradient = arrays.gradients[row]
     hessian = arrays.hessians[row] if sampler.has_hessians else 1.0
@@ -87,7 +87,7 @@ def _read_row(sampler: Sampler, arrays: _Arrays, rate: float, row: int) -> _Row:
 @helper
 def _encode_rows(sampler: Sampler, start: int, stop: int, row_offset: int) -> Sums:
     """Writes the sums of some rows, and marks those dropped as going right. Returns their total."""
-    arrays = _arrays_from(sampler, start)
+    arrays = arrays_from(sampler, start)
     n_words, encoding, rate, seed = sampler.n_words, sampler.encoding, sampler.rate, sampler.seed
     per_gradient, per_hessian = 1 / encoding.gradient_unit, 1 / encoding.hessian_unit
     count_bits = encoding.count_bits
@@ -95,7 +95,7 @@ def _encode_rows(sampler: Sampler, start: int, stop: int, row_offset: int) -> Su
     row_sums, is_dropped = sampler.row_sums[start * n_words :], sampler.partition.goes_right[start:]
     total = NO_SUMS
     for position in range(stop - start):
-        row = _read_row(sampler, arrays, rate, position)
+        row = read_row(sampler, arrays, rate, position)
         gradient = row.gradient * row.weight * per_gradient
         hessian = row.hessian * row.weight * per_hessian
         sums = encode(gradient, hessian, n_words, count_bits, count)
@@ -136,13 +136,13 @@ def start_root(sampler: Sampler, slice_index: int, thread: int) -> None:
 def tally_squares(sampler: Sampler, slice_index: int, thread: int) -> None:
     """Tallies Σ w g² and Σ w of each node to build. Categorical splits judge its noise by them."""
     messages, rate = sampler.messages, sampler.rate
-    arrays = _arrays_from(sampler, 0)
+    arrays = arrays_from(sampler, 0)
     per_square, per_weight = 1 / sampler.encoding.squares_unit, 1 / sampler.encoding.weight_unit
     for build in range(messages.n_builds):
         rows = sampled_rows(sampler.partition, slice_index, messages.builds[build].node)
         squares, weights = 0, 0
         for position in range(len(rows)):
-            row = _read_row(sampler, arrays, rate, rows[position])
+            row = read_row(sampler, arrays, rate, rows[position])
             squares += round_to_int(row.weight * row.gradient * row.gradient * per_square)
             weights += round_to_int(row.weight * per_weight)
         atomic_add(messages.tallies, build * N_TALLIES + SQUARED_GRADIENTS, squares)
@@ -160,10 +160,10 @@ def sum_chances(job: Chances, slice_index: int, thread: int) -> None:
     sampler, rate = job.sampler, job.sampler.rate
     start = sampler.partition.slice_starts[slice_index]
     stop = sampler.partition.slice_starts[slice_index + 1]
-    arrays = _arrays_from(sampler, start)
+    arrays = arrays_from(sampler, start)
     n_sure, chances = 0, 0
     for position in range(stop - start):
-        chance = _read_row(sampler, arrays, rate, position).chance
+        chance = read_row(sampler, arrays, rate, position).chance
         n_sure += chance >= 1
         chances += round_to_int(select(chance < 1, chance, 0.0) / _CHANCE_UNIT)
     job.sums[2 * slice_index] = n_sure

@@ -40,7 +40,7 @@ from xgb_numba.tree.splits.search import (
     reset_candidate,
 )
 
-_UNCHARGED_IN_NODE = 4  # Even of a feature that is charged, this many in a node cost nothing.
+UNCHARGED_IN_NODE = 4  # Even of a feature that is charged, this many in a node cost nothing.
 _ROOT_ORDER_RATE = 0.75  # The charge for the root's order is scaled by this.
 
 # The values of a split's `ordering`.
@@ -186,7 +186,7 @@ def _search_feature(
     n_present, bound = count_and_bound(search.scoring, node, cells)
     n_charged = 0
     if n_seen > MAX_UNCHARGED_CATEGORIES:
-        n_charged = max(n_present - _UNCHARGED_IN_NODE, 0)
+        n_charged = max(n_present - UNCHARGED_IN_NODE, 0)
     noise = _noise(node, search.scoring.encoding)
 
     # The numeric features have been searched already, and most sorts cannot beat them.

@@ -19,7 +19,7 @@ from xgb_numba.tree.splits.search import Search, prefixes_of
 
 
 @inline
-def _set_side(words: Ints, code: int, goes_right: bool) -> None:
+def set_side(words: Ints, code: int, goes_right: bool) -> None:
     """Writes one category's bit."""
     word, bit = code >> 6, code & 63
     words[word] = (words[word] & ~(1 << bit)) | (goes_right << bit)
@@ -59,7 +59,7 @@ def write_by_shared_order(job: CategoricalSearch, split: Any, words: Ints) -> No
     """Writes a split of an order that is the same for every node: the codes' or the root's."""
     if split.ordering == CODE_ORDER:
         for code in range(job.search.features.records[split.feature].n_bins):
-            _set_side(words, code, code >= split.n_left)
+            set_side(words, code, code >= split.n_left)
         return
     keys = root_keys(job, split.feature)
     for position in range(len(keys)):
@@ -67,7 +67,7 @@ def write_by_shared_order(job: CategoricalSearch, split: Any, words: Ints) -> No
             goes_right = position != split.n_left - 1
         else:
             goes_right = position >= split.n_left
-        _set_side(words, keys[position] & CODE_MASK, goes_right)
+        set_side(words, keys[position] & CODE_MASK, goes_right)
 
 
 @inline
@@ -81,7 +81,7 @@ def _write_by_node_order(search: Search, node: Any, split: Any, words: Ints) -> 
                 goes_right = key != split.last_left_key
             else:
                 goes_right = key > split.last_left_key
-            _set_side(words, code, goes_right | (split.n_left == 0))
+            set_side(words, code, goes_right | (split.n_left == 0))
 
 
 @task

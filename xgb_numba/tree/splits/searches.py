@@ -59,20 +59,19 @@ class Searches:
         }
         self.n_blocks = sum(len(each.block_starts) - 1 for each in self._divisions.values())
 
-    def steps(
+    def by_kind(
         self,
         frontier: Frontier,
         features: Features,
         histogram_layout: HistogramLayout,
         messages: Messages,
         scoring: Scoring,
-        rows: Rows | None,
-    ) -> list[Step]:
-        """The steps that fill the frontier's candidates."""
-        steps = []
+    ) -> dict[str, Search]:
+        """A search for each kind of feature that the table has."""
+        searches = {}
         first_block = 0
         for kind, division in self._divisions.items():
-            search = Search(
+            searches[kind] = Search(
                 **division._asdict(),
                 first_block=first_block,
                 frontier=frontier,
@@ -82,6 +81,12 @@ class Searches:
                 scoring=scoring,
             )
             first_block += len(division.block_starts) - 1
+        return searches
+
+    def steps(self, searches: dict[str, Search], rows: Rows | None) -> list[Step]:
+        """The steps that fill the frontier's candidates."""
+        steps = []
+        for kind, search in searches.items():
             if self._rules.symmetric:
                 steps += self._level_steps(kind, search)
             else:
