@@ -48,12 +48,14 @@ def grid_size(n_thresholds: Any, n_values: Any) -> tuple[Any, Any]:
 
 @inline
 def _guesses_and_keys(grid: Any, work: Ints) -> tuple[Ints, Ints]:
+    """Finds a grid's two arrays in its work space."""
     guesses = reinterpret(work[_SCRATCH_WORDS:], np.int32)
     return guesses, work[_SCRATCH_WORDS + grid.n_intervals // 2 :]
 
 
 @inline
 def _interval_of(value: float, origin: float, scale: float, last_interval: float) -> int:
+    """The interval of the grid that is nearest to a value."""
     return round_to_int(clamp((value - origin) * scale, 0.0, last_interval))
 
 

@@ -23,6 +23,7 @@ class Pulls(Struct):
 
 @task
 def sum_pulls(job: Pulls, leaf: int, thread: int) -> None:
+    """Fills one leaf's row of `sums`."""
     candidates, median = job.candidates, job.medians[leaf]
     span, per_slope, per_pull = candidates.spans[leaf], 1 / job.slope, 1 / job.pull_units[leaf]
     residuals = candidates.residuals[span.start : span.start + span.count]

@@ -58,6 +58,7 @@ class Candidates(Struct):
 
 @helper
 def _measure_range(job: Candidates, leaf: int) -> None:
+    """Records the lowest and the highest of a leaf's candidates."""
     span = job.spans[leaf]
     residuals = job.residuals[span.start : span.start + span.count]
     lowest, highest = math.inf, -math.inf
@@ -112,6 +113,7 @@ def _bucket_of(residual: float, lowest: float, scale: float) -> int:
 
 @task
 def weigh_buckets(job: Candidates, leaf: int, thread: int) -> None:
+    """Sums the weight of a leaf's candidates in each bucket."""
     if _is_settled(job.whole_ranges, leaf):
         return
     span, buckets = job.spans[leaf], job.bucket_weights[leaf * N_BUCKETS :]
@@ -126,6 +128,7 @@ def weigh_buckets(job: Candidates, leaf: int, thread: int) -> None:
 
 @task
 def keep_chosen_bucket(job: Candidates, leaf: int, thread: int) -> None:
+    """Drops the candidates outside a leaf's chosen bucket, and measures those that remain."""
     if _is_settled(job.whole_ranges, leaf):
         return
     span, chosen = job.spans[leaf], job.chosen[leaf]
