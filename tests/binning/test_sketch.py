@@ -9,6 +9,7 @@ from xgb_numba.binning.choose import sketch_bins
 from xgb_numba.binning.cuts import bin_ranges
 from xgb_numba.binning.locate import locate
 from xgb_numba.binning.sketch import Request, merge, summarise
+from xgb_numba.binning.thresholds import HALF_FLOAT32_STEP
 from xgb_numba.tables.schema import Schema
 
 quick = settings(derandomize=True, deadline=None, max_examples=80)
@@ -55,6 +56,19 @@ def test_bins_use_the_whole_budget_and_cover_every_bucket(weights, n_bins):
     positions = buckets.searchsorted(lows), buckets.searchsorted(highs)
     np.testing.assert_array_equal(np.r_[positions[0], len(buckets)], np.r_[0, positions[1] + 1])
     assert (lows <= highs).all()
+
+
+@quick
+@given(st.integers(0, 99), st.integers(1, 3000), st.integers(2, 60), st.sampled_from([1, 3, 30]))
+def test_buckets_drop_as_few_bits_as_keep_them_within_the_limit(seed, n_rows, max_buckets, digits):
+    column = np.sort(np.random.default_rng(seed).lognormal(0, 3, n_rows).round(digits))
+    bits = column.view(np.int64) + HALF_FLOAT32_STEP
+    fewest = next(n for n in range(64) if len(np.unique(bits >> n)) <= max_buckets)
+    _, starts, counts = np.unique(bits >> fewest, return_index=True, return_counts=True)
+    summary = summarise(column.copy(), None, Request(0, max_buckets))
+    assert summary.dropped_bits == fewest
+    np.testing.assert_array_equal(summary.lows, column[starts])
+    np.testing.assert_array_equal(summary.weights, counts)
 
 
 def _shares(column, weights, max_bin=256):

@@ -21,6 +21,7 @@ from xgb_numba.jit.maths import ceil_div
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tables.table import Table
 
+_STRIDE = 32  # Sorted values are passed over this many at a time, while they share a bucket.
 _MAX_GROUP_COLUMNS = 16
 _SMALL_TABLE_BYTES = 2**24  # of copied columns, which any table may take
 
@@ -56,35 +57,54 @@ def _bucket_bits(value: float) -> int:
     return bits + select(bits < 0, -HALF_FLOAT32_STEP, HALF_FLOAT32_STEP)
 
 
-@kernel
-def _bits_to_drop(ascending: Floats, max_buckets: int, n_parted_at: Ints) -> int:
-    """The fewest bits to drop that leave at most `max_buckets`.
+@inline
+def _parting_bit(ascending: Floats, first: int, last: int) -> int:
+    """How many bits must be dropped for two values, and all between, to share a bucket."""
+    return bit_length(_bucket_bits(ascending[first]) ^ _bucket_bits(ascending[last]))
 
-    Two neighbours share a bucket once their highest differing bit is dropped. So one pass, which
-    counts those bits in the 65 zeros of `n_parted_at`, tells the buckets for every number of bits.
-    """
-    for position in range(1, len(ascending)):
-        differing = _bucket_bits(ascending[position]) ^ _bucket_bits(ascending[position - 1])
-        n_parted_at[bit_length(differing)] += 1
-    dropped_bits = 64
-    n_buckets = 1
-    while dropped_bits > 0 and n_buckets + n_parted_at[dropped_bits] <= max_buckets:
-        n_buckets += n_parted_at[dropped_bits]
-        dropped_bits -= 1
-    return dropped_bits
+
+@kernel
+def _count_partings(ascending: Floats, dropped_bits: int, n_parted_at: Ints) -> None:
+    """Counts neighbours by their parting bit. Counts up to `dropped_bits` may be too low."""
+    for start in range(0, len(ascending) - 1, _STRIDE):
+        last = min(start + _STRIDE, len(ascending) - 1)
+        if _parting_bit(ascending, start, last) > dropped_bits:
+            previous = _bucket_bits(ascending[start])
+            for position in range(start + 1, last + 1):
+                bits = _bucket_bits(ascending[position])
+                n_parted_at[bit_length(bits ^ previous)] += 1
+                previous = bits
+
+
+def _bits_to_drop(ascending: np.ndarray, max_buckets: int) -> int:
+    """The fewest bits to drop that leave at most `max_buckets`."""
+    if len(ascending) <= max_buckets:
+        return 0
+    # A sample needs no more than the whole, and knowing that lets most of the whole be skipped.
+    at_least = _bits_to_drop(ascending[::_STRIDE].copy(), max_buckets)
+    n_parted_at = np.zeros(65, np.int64)
+    _count_partings(ascending, at_least, n_parted_at)
+    # Keeping each further bit, from the highest down, adds the neighbours that part there.
+    n_buckets = 1 + n_parted_at[::-1].cumsum()
+    n_kept = int(n_buckets.searchsorted(max_buckets, "right"))
+    return max(64 - n_kept, at_least)
 
 
 @kernel
 def _find_buckets(ascending: Floats, dropped_bits: int, starts: Ints) -> int:
     """Writes where each bucket starts, and then the end. Returns the number of buckets."""
-    n_buckets = 0
-    previous = 0
-    for position in range(len(ascending)):
-        bucket = _bucket_bits(ascending[position]) >> dropped_bits
-        # The start is written every time but kept only for a new bucket, which needs no branch.
-        starts[n_buckets] = position
-        n_buckets += (bucket != previous) | (position == 0)
-        previous = bucket
+    starts[0] = 0
+    n_buckets = min(len(ascending), 1)
+    for start in range(0, len(ascending) - 1, _STRIDE):
+        last = min(start + _STRIDE, len(ascending) - 1)
+        if _parting_bit(ascending, start, last) > dropped_bits:
+            previous = _bucket_bits(ascending[start]) >> dropped_bits
+            for position in range(start + 1, last + 1):
+                bucket = _bucket_bits(ascending[position]) >> dropped_bits
+                # A start is written every time but kept only for a new bucket, to save a branch.
+                starts[n_buckets] = position
+                n_buckets += bucket != previous
+                previous = bucket
     starts[n_buckets] = len(ascending)
     return n_buckets
 
@@ -93,9 +113,7 @@ def _bucket_starts(
     ascending: np.ndarray, max_buckets: int, dropped_bits: int = 0
 ) -> tuple[np.ndarray, int]:
     """Where each bucket starts, with the end; and the bits dropped, which are at least as given."""
-    if len(ascending) > max_buckets:
-        needed = _bits_to_drop(ascending, max_buckets, np.zeros(65, np.int64))
-        dropped_bits = max(dropped_bits, needed)
+    dropped_bits = max(dropped_bits, _bits_to_drop(ascending, max_buckets))
     starts = np.empty(min(len(ascending), max_buckets) + 1, np.int64)
     n_buckets = _find_buckets(ascending, dropped_bits, starts)
     return starts[: n_buckets + 1], dropped_bits
