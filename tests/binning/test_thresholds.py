@@ -108,3 +108,11 @@ def test_missing_values_are_told_from_all_others(method, extremes):
     params = {"learning_rate": 1, "reg_lambda": 0, "max_depth": depth, "tree_method": method}
     model = XGBRegressor(n_estimators=1, **params).fit(x[:, None], np.isnan(x))
     np.testing.assert_allclose(model.predict(x[:, None]), np.isnan(x), atol=1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_xgboost_keeps_the_lowest_float32_apart_from_missing_values(method):
+    x = column_with([-FLOAT32_MAX], 900, np.random.default_rng(0))[:, None]
+    model = XGBRegressor(n_estimators=2, tree_method=method).fit(x, 9 * np.isnan(x[:, 0]))
+    theirs = xgboost.Booster(model_file=model.get_booster().save_raw())
+    np.testing.assert_allclose(theirs.inplace_predict(x), model.predict(x), atol=1e-5)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from xgb_numba.binning.thresholds import FLOAT64_MAX, fill_thresholds
+from xgb_numba.binning.thresholds import FLOAT64_MAX, LOWEST_ORDINARY_VALUE, fill_thresholds
 from xgb_numba.tables.schema import Schema
 
 BYTE_CODES = 256
@@ -192,9 +192,9 @@ def _describe_features(ranges: BinRanges, schema: Schema) -> np.ndarray:
 
 
 def _needs_histogram(ranges: BinRanges) -> np.ndarray:
-    """Only a histogram's search can part missing values from a column that holds minus infinity."""
+    """Only a search of histograms can part missing values from ones as low as -inf."""
     features = np.cumsum(ranges.n_bins).searchsorted(
-        np.flatnonzero(ranges.lows == -np.inf), "right"
+        np.flatnonzero(ranges.lows < LOWEST_ORDINARY_VALUE), "right"
     )
     needs = np.zeros(len(ranges.n_bins), bool)
     needs[features] = ranges.has_missing[features] & (ranges.n_bins[features] <= _MAX_SEARCHED_BINS)

@@ -23,6 +23,9 @@ from xgb_numba.jit.maths import clamp
 
 FLOAT64_MAX = sys.float_info.max
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+# A model file's lowest threshold lies just under this. No threshold can be below a column that
+# reaches further down, as one does that marks its gaps by the lowest float32.
+LOWEST_ORDINARY_VALUE = -3.4e38
 
 # Half of the step from one float32 to the next, counted in steps from one float64 to the next.
 HALF_FLOAT32_STEP = 1 << 28

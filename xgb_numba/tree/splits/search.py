@@ -1,10 +1,9 @@
 """What every kind of search has: its features, its candidates and the frontier's histograms."""
 
-import math
 from typing import Any
 
 from xgb_numba.binning.layout import EXTRA_CELLS, SPARSE
-from xgb_numba.binning.thresholds import FLOAT64_MAX
+from xgb_numba.binning.thresholds import FLOAT64_MAX, LOWEST_ORDINARY_VALUE
 from xgb_numba.jit.buffers import Ints
 from xgb_numba.jit.decorators import helper, inline
 from xgb_numba.jit.structs import Struct
@@ -144,10 +143,10 @@ def possible_cuts(features: Features, feature: int) -> range:
     """The numbers of bins that a finite threshold can send left.
 
     Present values are told from missing ones by a threshold below them all. Where the lowest is
-    minus infinity, it takes one above them all, and where there is neither it cannot be done.
+    too low for that, it takes one above them all, and where there is neither it cannot be done.
     """
     record = features.records[feature]
-    if features.lows[record.first_cell + 1] > -math.inf:
+    if features.lows[record.first_cell + 1] >= LOWEST_ORDINARY_VALUE:
         return range(record.n_bins + 1)
     if features.highs[record.first_cell + record.n_bins] < FLOAT64_MAX:
         return range(1, record.n_bins + 1)
