@@ -13,6 +13,8 @@ from tests.predict.naive_predict import naive_leaves, naive_margins
 from tests.random_models import random_model, random_rows
 from xgb_numba import XGBRegressor
 from xgb_numba.jit.threads import ThreadPool
+from xgb_numba.model.nodes import Forest
+from xgb_numba.model.vector_leaves import as_vector_forest
 from xgb_numba.predict import predictor as predict
 from xgb_numba.predict.predictor import Predictor
 from xgb_numba.tables.read import read_like
@@ -124,3 +126,44 @@ def test_one_model_predicts_tables_of_both_widths():
     for rows in (slice(1), slice(20), slice(None)):
         wide = model.predict(narrow[rows].astype(np.float64))
         np.testing.assert_array_equal(model.predict(narrow[rows]), wide)
+
+
+def with_vector_leaves(model, n_outputs):
+    """Each tree of a model of one output becomes a run, with other values for each output."""
+    rng, rounds = np.random.default_rng(0), []
+    for index in range(model.forest.n_trees):
+        tree = model.forest.tree(index)
+        run = [tree._replace(nodes=tree.nodes.copy()) for _ in range(n_outputs)]
+        for own in run:
+            own.nodes["value"] *= rng.normal(size=len(own.nodes))
+        rounds.append(list(enumerate(run)))
+    intercept = rng.normal(size=n_outputs)
+    return dataclasses.replace(model, forest=Forest.from_rounds(rounds), intercept=intercept)
+
+
+@pytest.mark.parametrize(("n_splits", "n_outputs"), [(1, 2), (5, 5), (150, 3)])
+def test_vector_leaves_are_walked_once(n_splits, n_outputs):
+    model = with_vector_leaves(random_model(1, SCHEMA, n_rounds=6, n_splits=n_splits), n_outputs)
+    X = random_rows(SCHEMA, 70, 1).astype(np.float64)
+    expected, table = naive_margins(model, X), read_like(X, SCHEMA)
+    for route, rows in [("walk", X), ("walk", sparse.csr_array(X)), ("vectors", X)]:
+        np.testing.assert_array_equal(margins_by(route, model, rows), expected)
+    predictor, one = Predictor(model.forest, model.schema, X.dtype), model.intercept.copy()
+    assert len(predictor._compact.depths) == 6
+    predictor.add_to_row(read_like(X[:1], SCHEMA), one)
+    np.testing.assert_array_equal(one, expected[0])
+    leaves = predictor.leaves(table, n_outputs, ThreadPool(1))
+    np.testing.assert_array_equal(leaves, naive_leaves(model, X))
+
+
+@pytest.mark.parametrize("field", ["feature", "threshold", "default_left", "sets", "outputs"])
+def test_trees_that_differ_anywhere_are_not_taken_for_vector_leaves(field):
+    forest = with_vector_leaves(random_model(1, SCHEMA, n_rounds=2, n_splits=30), 2).forest
+    assert as_vector_forest(forest) is not None
+    if field in ("sets", "outputs"):
+        getattr(forest, field)[-1] ^= 1
+    else:
+        forest = dataclasses.replace(forest, nodes=forest.nodes.copy())
+        last = forest.nodes[forest.splits()[-1]]
+        last[field] = not last[field]
+    assert as_vector_forest(forest) is None

@@ -24,8 +24,7 @@ class _Rows:
 
     def drop(self, trees: Sequence[tuple[int, Tree]]) -> None:
         self.dropped.fill(0)
-        for output, tree in trees:
-            self._adder.add(output, tree)
+        self._adder.add(trees)
         self.margins -= self.dropped
 
     def restore(self, factor: float) -> None:

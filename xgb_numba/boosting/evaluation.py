@@ -20,7 +20,8 @@ class EvaluationRows(NamedTuple):
     @classmethod
     def of(cls, part: Part, plan: ShardPlan, pool: ThreadPool) -> Self:
         margins = plan.starting_margins(part, pool)
-        return cls(part.first_row, part.targets, margins, RunningMargins(part.table, margins, pool))
+        adder = RunningMargins(part.table, margins, pool, plan.leaf_size)
+        return cls(part.first_row, part.targets, margins, adder)
 
 
 def check_evaluation(part: Part, plan: ShardPlan) -> None:

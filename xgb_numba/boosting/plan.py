@@ -49,6 +49,11 @@ class ShardPlan:
         return objective_of(self.own_gradients or self.objective_name)
 
     @property
+    def leaf_size(self) -> int:
+        """The number of outputs that share a tree's splits."""
+        return 1 if self.cell_shape is None else self.cell_shape.n_outputs
+
+    @property
     def constants(self) -> np.ndarray:
         constant = self.trained_objective.constant(self.parameters)
         return np.full(len(self.start.intercept), constant, np.float64)

@@ -59,14 +59,14 @@ class TreeUpdater:
             else:
                 gamma, max_depth = self.plan.rules.gamma, self.plan.rules.max_depth
                 tree = _pruned(tree, gamma, max_depth, finished.learning_rate, finished.offset)
-        self._margins.add(output, tree)
+        self._margins.add([(output, tree)])
         return tree
 
     def _refreshed(self, tree: Tree, output: int, totals: Totals, round_rate: float) -> Tree:
         numbered = tree.nodes.view(np.uint8).copy().view(tree.nodes.dtype)
         numbered["value"] = np.arange(len(numbered))
         self._leaf_of_row.fill(0)
-        self._find_leaves.add(0, tree._replace(nodes=numbered))
+        self._find_leaves.add([(0, tree._replace(nodes=numbered))])
         n_rows = self.plan.layout.n_rows
         units = choose_units(totals, n_rows, unit_hessians=False, needs_counts=False)
         self.shards.start_tree(units, output, seed=0, rate=1.0)

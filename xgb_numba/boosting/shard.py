@@ -192,8 +192,7 @@ class Shard:
     def add_to_evaluations(self, trees: Sequence[tuple[int, Tree]]) -> None:
         adders = [rows.adder for parts in self.evaluations for rows in parts if rows.adder]
         for adder in adders:
-            for output, tree in trees:
-                adder.add(output, tree)
+            adder.add(trees)
 
     def sum_losses(self) -> np.ndarray:
         metrics, link = self.plan.metrics, self.plan.objective.link

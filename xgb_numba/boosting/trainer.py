@@ -112,8 +112,7 @@ class Trainer:
         for part, [rows] in zip(self.source.evaluations, shard.evaluations, strict=True):
             if rows.adder is not None:  # Otherwise it shares the training margins.
                 tables.append((part.table, rows.margins))
-        group_size = 1 if self.plan.cell_shape is None else self.n_outputs
-        return Dropout(self.settings, self.plan.forest, tables, pool, group_size)
+        return Dropout(self.settings, self.plan.forest, tables, pool, self.plan.leaf_size)
 
     def starting_model(self, params: dict[str, Any], missing: float) -> Model:
         """The model to which the rounds are to be added. `params` are as the user set them."""

@@ -1,5 +1,6 @@
 """A forest as prediction reads it: small records, with thresholds as keys of the table's width."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from xgb_numba.jit.decorators import helper, inline, kernel
 from xgb_numba.jit.keys import NAN_KEY, key_of, magnitude_of
 from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.model.nodes import LEAF, NODE, Forest, Tree
+from xgb_numba.model.vector_leaves import as_vector_forest
 from xgb_numba.predict.tiles import TILE_ROWS
 from xgb_numba.tables.schema import Schema
 
@@ -38,7 +40,7 @@ class CompactForest(Struct):
     # These four have an element for each node of the forest.
     nodes: Records
     flags: Bytes
-    values: Floats
+    values: Floats  # (nodes, leaf_size)
     full_nodes: Records  # NODE, for splits on sets; `set_start` counts from the start of `sets`
     sets: Ints
 
@@ -51,6 +53,9 @@ class CompactForest(Struct):
     used_index: Ints  # each feature's position among those, or `n_used` if it is not one
     n_used: int = 0
     max_depth: int = 0
+    # A tree with vector leaves is held once, and adds to this many outputs. Any other adds to one.
+    leaf_size: int
+    has_vector_leaves: Const[bool]
     has_sets: Const[bool]
     is_float32: Const[bool]
 
@@ -112,7 +117,8 @@ def _write_nodes(forest: CompactForest, full_nodes: Records) -> None:
             full, node = full_nodes[index], nodes[index]
             depth = node.tile_offset
             tree_depth = max(tree_depth, depth)
-            forest.values[index] = full.value
+            if not forest.has_vector_leaves:
+                forest.values[index] = full.value
             if full.feature == LEAF:
                 node.highest_left = NAN_KEY
                 node.left = index
@@ -129,23 +135,34 @@ def _write_nodes(forest: CompactForest, full_nodes: Records) -> None:
         forest.max_depth = max(forest.max_depth, tree_depth)
 
 
-def _node_arrays(n_nodes: int, node_dtype: np.dtype) -> dict[str, Any]:
+def _node_arrays(n_nodes: int, node_dtype: np.dtype, leaf_size: int) -> dict[str, Any]:
     return {
         "nodes": np.empty(n_nodes, node_dtype),
         "flags": np.empty(n_nodes, np.uint8),
-        "values": np.empty(n_nodes),
+        "values": np.empty((n_nodes, leaf_size)),
     }
 
 
 def make_compact(forest: Forest, schema: Schema, dtype: np.dtype) -> CompactForest:
     """Restates a forest for tables of this dtype."""
+    if (vectors := as_vector_forest(forest)) is None:
+        return _compact_splits(forest, schema, dtype, 1)
+    compact = _compact_splits(vectors.structure, schema, dtype, vectors.values.shape[1])
+    compact.values[:] = vectors.values
+    return compact
+
+
+def _compact_splits(
+    forest: Forest, schema: Schema, dtype: np.dtype, leaf_size: int
+) -> CompactForest:
+    """The values of vector leaves are left to the caller."""
     full_nodes = forest.nodes
     if len(forest.sets):
         # NumPy copies records field by field, and bytes many times sooner.
         full_nodes = np.frombuffer(bytearray(full_nodes.tobytes()), NODE)
         full_nodes["set_start"] += np.repeat(forest.set_starts[:-1], np.diff(forest.starts))
     compact = CompactForest(
-        **_node_arrays(len(forest.nodes), _node_dtype(dtype)),
+        **_node_arrays(len(forest.nodes), _node_dtype(dtype), leaf_size),
         full_nodes=full_nodes,
         sets=forest.sets,
         roots=forest.starts,
@@ -153,6 +170,8 @@ def make_compact(forest: Forest, schema: Schema, dtype: np.dtype) -> CompactFore
         depths=np.empty(forest.n_trees, np.int64),
         used_features=np.empty(schema.n_features, np.int64),
         used_index=np.empty(schema.n_features, np.int32),
+        leaf_size=leaf_size,
+        has_vector_leaves=leaf_size > 1,
         has_sets=bool(schema.n_categories),
         is_float32=dtype.itemsize == 4,
     )
@@ -163,20 +182,25 @@ def make_compact(forest: Forest, schema: Schema, dtype: np.dtype) -> CompactFore
 class LatestTree:
     """Holds one tree after another in the same `CompactForest`, so that no round makes one."""
 
-    def __init__(self, schema: Schema, dtype: np.dtype) -> None:
+    def __init__(self, schema: Schema, dtype: np.dtype, leaf_size: int) -> None:
         leaf = Tree(np.zeros(1, NODE), np.empty(0, np.int64))
         leaf.nodes["feature"] = LEAF
-        self.forest = make_compact(Forest.from_rounds([[(0, leaf)]]), schema, dtype)
+        self.forest = _compact_splits(Forest.from_rounds([[(0, leaf)]]), schema, dtype, leaf_size)
         self._write_nodes = _write_nodes.specialised(self.forest, leaf.nodes)
 
-    def replace(self, output: int, tree: Tree) -> None:
+    def replace(self, trees: Sequence[tuple[int, Tree]]) -> None:
+        """Takes `leaf_size` pairs of (output, tree), which share their splits."""
         forest = self.forest
+        output, tree = trees[0]
         n_nodes = len(tree.nodes)
         if n_nodes > len(forest.nodes):
-            forest.update(_node_arrays(2 * n_nodes, forest.nodes.dtype))
+            forest.update(_node_arrays(2 * n_nodes, forest.nodes.dtype, forest.leaf_size))
         if len(tree.sets):
             forest.full_nodes = tree.nodes
             forest.sets = tree.sets
         forest.roots[1] = n_nodes
         forest.outputs[0] = output
         self._write_nodes(forest, tree.nodes)
+        if forest.has_vector_leaves:
+            for output, tree in trees:
+                forest.values[:n_nodes, output] = tree.nodes["value"]

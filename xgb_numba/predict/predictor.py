@@ -3,7 +3,7 @@
 Every route adds the same float64 values in the order of the trees, so all give the same bits.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ from xgb_numba.predict.vector_route import (
     VectorPlan,
     predict_deep,
     predict_shallow,
+    predict_shallow_vectors,
 )
 from xgb_numba.predict.walk import Walk, walk_dense, walk_few_rows, walk_sparse
 from xgb_numba.tables.batched import BatchedTable
@@ -122,7 +123,10 @@ class Predictor:
         self.dtype = dtype
         self._compact = make_compact(forest, schema, dtype)
         self._row_scratch_size = self._compact.n_used + forest.n_trees + TILE_ROWS
-        self._steps_per_row = forest.n_trees * self._compact.max_depth
+        # A tree with vector leaves is walked once, and then takes a step for each further output.
+        self._n_walks = len(self._compact.depths)
+        n_further = forest.n_trees - self._n_walks
+        self._steps_per_row = self._n_walks * self._compact.max_depth + n_further
         # Reading a value costs about as much as a step.
         self._max_direct_rows = _MAX_DIRECT_STEPS // (self._steps_per_row + schema.n_features)
         self._rows_so_far = 0
@@ -160,9 +164,10 @@ class Predictor:
         """The id of each row's leaf in each tree."""
         if isinstance(table, BatchedTable):
             return np.vstack(table.map_batches(lambda _, part: self.leaves(part, n_outputs, pool)))
-        leaves = np.empty((table.n_rows, self.forest.n_trees), np.int32)
+        leaves = np.empty((table.n_rows, self._n_walks), np.int32)
         self._add_by_walking(table, np.zeros((n_outputs, table.n_rows)), pool, leaves)
-        return leaves
+        compact = self._compact
+        return leaves.repeat(compact.leaf_size, axis=1) if compact.has_vector_leaves else leaves
 
     def _add_to_rows(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
         """Does what `add` does, for margins that are a slice of a longer table's."""
@@ -188,7 +193,8 @@ class Predictor:
         column_bytes = aligned_zeros(len(plan.columns.answer_starts) * rows_at_once, np.int8)
         scratch = aligned_zeros(rows_at_once, key_dtype(self.dtype))
         exits = aligned_zeros(TREES_AT_ONCE * rows_at_once, np.int8)
-        function = predict_deep if self._compact.max_depth > TOP_LEVELS else predict_shallow
+        shallow = predict_shallow_vectors if self._compact.has_vector_leaves else predict_shallow
+        function = predict_deep if self._compact.max_depth > TOP_LEVELS else shallow
         for batch in _batches(table, self.forest.n_trees, self._compact.n_used, margins, pool):
             job = VectorJob(
                 plan=plan, batch=batch, column_bytes=column_bytes, scratch=scratch, exits=exits
@@ -199,14 +205,22 @@ class Predictor:
 class RunningMargins:
     """Keeps the margins of one table up to date while a fit adds one tree after another."""
 
-    def __init__(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
-        """`margins` is (outputs, rows), and is changed in place."""
+    def __init__(
+        self, table: Table, margins: np.ndarray, pool: ThreadPool, leaf_size: int = 1
+    ) -> None:
+        """`margins` is (outputs, rows), and is changed in place.
+
+        `leaf_size` is the number of outputs if the trees will have vector leaves.
+        """
         self._pool = pool
-        self._latest = LatestTree(table.schema, table.dtype)
+        self._latest = LatestTree(table.schema, table.dtype, leaf_size)
         own_batches = _batches(table, 1, table.schema.n_features, margins, pool)
         self._jobs = [Walk(forest=self._latest.forest, batch=batch) for batch in own_batches]
 
-    def add(self, output: int, tree: Tree) -> None:
-        self._latest.replace(output, tree)
-        for job in self._jobs:
-            _run_walk(job, self._pool)
+    def add(self, trees: Sequence[tuple[int, Tree]]) -> None:
+        """Takes pairs of (output, tree)."""
+        leaf_size = self._latest.forest.leaf_size
+        for first in range(0, len(trees), leaf_size):
+            self._latest.replace(trees[first : first + leaf_size])
+            for job in self._jobs:
+                _run_walk(job, self._pool)

@@ -195,5 +195,5 @@ def plan_vector_route(forest: CompactForest, block_rows: int) -> VectorPlan | No
         n_lower_subtrees=SUBTREE_WAYS if forest.max_depth > SUBTREE_LEVELS else 0,
         tests=tests,
         exit_nodes=exit_nodes,
-        exit_values=forest.values[exit_nodes],
+        exit_values=np.ascontiguousarray(forest.values[exit_nodes].T),
     )

@@ -43,7 +43,7 @@ class VectorPlan(Struct):
     n_lower_subtrees: int  # 8, or 0 where no tree is deep enough to have any
     tests: Records  # TEST (trees, N_EXITS), numbered as in the drawing
     exit_nodes: Ints  # (trees, N_EXITS): the node that each exit leads to
-    exit_values: Floats  # and that node's value
+    exit_values: Floats  # (leaf_size, trees, N_EXITS): and that node's values
 
 
 class VectorJob(Struct):
@@ -157,6 +157,28 @@ def predict_shallow(job: VectorJob, block: int, thread: int) -> None:
                 break
             own_exits = exits[(tree - first_tree) * block_rows :]
             _add_exit_values(values, own_exits, block_rows, 1, margins)
+
+
+@task
+def predict_shallow_vectors(job: VectorJob, block: int, thread: int) -> None:
+    """The same for vector leaves, where the exits of each tree serve every output."""
+    plan, batch = job.plan, job.batch
+    block_rows, n_trees = batch.block_rows, len(plan.forest.outputs)
+    first_row = block * block_rows
+    n_rows = min(block_rows, batch.n_rows - first_row)
+    exits = job.exits[thread * TREES_AT_ONCE * block_rows :]
+    column_bytes, _ = _read_block(job, first_row, n_rows, thread)
+    for first_tree in range(0, n_trees, TREES_AT_ONCE):
+        count = min(TREES_AT_ONCE, n_trees - first_tree)
+        for place in range(count):
+            _find_exits(plan, first_tree + place, column_bytes, n_rows, exits[place * block_rows :])
+        for output in range(plan.forest.leaf_size):
+            margins = batch.margins[output * batch.output_stride + first_row :][:n_rows]
+            values = plan.exit_values[(output * n_trees + first_tree) * N_EXITS :]
+            if count == TREES_AT_ONCE:  # As a constant, it lets the compiler unroll the loop.
+                _add_exit_values(values, exits, block_rows, TREES_AT_ONCE, margins)
+            else:
+                _add_exit_values(values, exits, block_rows, count, margins)
 
 
 @task

@@ -107,10 +107,25 @@ def add_leaves(
     forest: CompactForest, tree: int, leaves: Ints, batch: Batch, first_row: int
 ) -> None:
     """Adds the value of each row's leaf to its margin."""
-    margins = batch.margins[forest.outputs[tree] * batch.output_stride + first_row :]
-    values = forest.values
-    for row in range(len(leaves)):
-        margins[row] += values[leaves[row]]
+    leaf_size = forest.leaf_size if forest.has_vector_leaves else 1
+    for place in range(leaf_size):
+        margins = batch.margins[(forest.outputs[tree] + place) * batch.output_stride + first_row :]
+        values = forest.values[place:]
+        for row in range(len(leaves)):
+            margins[row] += values[leaves[row] * leaf_size]
+
+
+@inline
+def _add_vector_leaves(
+    forest: CompactForest, leaves: Ints, margins: Floats, output_stride: int
+) -> None:
+    """Adds one row's leaf of each tree to all its margins."""
+    values, leaf_size = forest.values, forest.leaf_size
+    for output in range(leaf_size):
+        margin = margins[output * output_stride]
+        for tree in range(len(leaves)):
+            margin += values[leaves[tree] * leaf_size + output]
+        margins[output * output_stride] = margin
 
 
 @helper
@@ -132,6 +147,9 @@ def _walk_row(
     else:
         _descend(forest, keys, forest.max_depth, positions, n_trees, _ONE_ROW | _NO_FLAGS)
 
+    if forest.has_vector_leaves:
+        _add_vector_leaves(forest, positions[:n_trees], margins, output_stride)
+        return
     # A margin stays in a register for as long as the trees add to the same one.
     output = 0
     margin = margins[0]
