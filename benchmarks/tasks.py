@@ -1,7 +1,8 @@
-"""Classification, survival, ranking and dart beside XGBoost: python -m benchmarks.tasks
+"""Classification, survival, ranking, dart and vector leaves: python -m benchmarks.tasks
 
-Each case fits 100 rounds of depth 6 at a rate of 0.1. `--data` is a folder that may hold the
-subfolders classification, survival and ranking, with Parquet tables whose labels are `target`.
+Each case fits 100 rounds of depth 6 at a rate of 0.1, here and in XGBoost. `--data` is a folder
+that may hold the subfolders classification, survival and ranking, with Parquet tables whose labels
+are `target`.
 """
 
 import argparse
@@ -95,8 +96,37 @@ def dart(folder: Path, shapes: list[str]) -> Iterator[Case]:
         yield Case(data.name, data.X, {"label": data.y}, {"rate_drop": 0.1, "eval_metric": "rmse"})
 
 
+def related_targets(X: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+    """Each is `y`, plus its own mixture of smooth functions of a few features, plus noise."""
+    rng, smooth = np.random.default_rng(0), np.sin(np.nan_to_num(X[:, :8]))
+    own = smooth @ rng.normal(size=(smooth.shape[1], count))
+    return y[:, None] / y.std() + own + rng.normal(size=own.shape)
+
+
+def vector_cases(folder: Path, shapes: list[str]) -> Iterator[Case]:
+    for path in sorted(folder.glob("classification/*.parquet")):
+        X = frame(path)
+        y = pd.factorize(X.pop("target"), sort=True)[0]
+        if y.max() > 1:
+            yield classes_of(f"{path.stem}, {y.max() + 1} classes", X, y)
+    for data in map(tables.generate, shapes):
+        for count in (3, 10, 50):
+            name, Y = f"{data.name}, {count}", related_targets(data.X, data.y, count)
+            yield Case(f"{name} targets", data.X, {"label": Y}, {"eval_metric": "rmse"})
+            yield classes_of(f"{name} classes", data.X, Y.argmax(axis=1))
+            levels = (np.arange(1, count + 1) / (count + 1)).tolist()
+            loss = {"objective": "reg:quantileerror", "eval_metric": "quantile"}
+            params = loss | {"quantile_alpha": levels}
+            yield Case(f"{name} quantiles", data.X, {"label": data.y}, params)
+
+
+def vector(folder: Path, shapes: list[str]) -> Iterator[Case]:
+    for case in vector_cases(folder, shapes):
+        yield case._replace(params=case.params | {"multi_strategy": "multi_output_tree"})
+
+
 TASKS: dict[str, Callable[[Path, list[str]], Iterator[Case]]] = {
-    task.__name__: task for task in (classification, survival, ranking, dart)
+    task.__name__: task for task in (classification, survival, ranking, dart, vector)
 }
 
 
