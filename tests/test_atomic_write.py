@@ -48,7 +48,7 @@ def test_a_file_that_cannot_be_renamed_over_is_written_in_place(path, monkeypatc
 
 
 def test_an_error_names_the_path_that_was_given(tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"absent.model'$"):
+    with pytest.raises(FileNotFoundError, match=r"absent.+model'$"):
         write_atomically(tmp_path / "absent" / "model", b"new")
 
 
@@ -69,7 +69,7 @@ def test_a_pipe_a_link_and_a_mode_all_stay(path):
     )
 
 
-@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs /dev/fd")
+@pytest.mark.skipif(os.name != "posix" or not Path("/dev/fd").is_dir(), reason="needs /dev/fd")
 def test_an_open_stream_keeps_its_file(path):
     with path.open("r+b") as file:
         write_atomically(f"/dev/fd/{file.fileno()}", b"new")

@@ -2,6 +2,8 @@
 
 It prints a digest of each model's predictions. Every way to run the kernels must print the same:
 as plain Python, with bounds checks, for a generic CPU, and through Numba's public API.
+
+Under a log link it takes the margins, since the last bit of NumPy's `exp` depends on the platform.
 """
 
 import hashlib
@@ -18,7 +20,7 @@ N_ROWS = 300
 
 def _dense(rng, n_rows=N_ROWS):
     X = rng.normal(size=(n_rows, 5))
-    y = np.exp(X[:, 0] * X[:, 1] / 4) + (X[:, 2] > 0)
+    y = np.abs(X[:, 0] * X[:, 1]) + (X[:, 2] > 0)
     X[:, 3] = rng.integers(3, size=n_rows)
     X[rng.random(X.shape) < 0.1] = np.nan
     return X, y
@@ -43,7 +45,7 @@ def fortran_float32_with_weights_and_sampling(rng):
     X = np.asfortranarray(X, np.float32)
     sampling = {"subsample": 0.7, "colsample_bytree": 0.8, "colsample_bynode": 0.8}
     model = _fit(X, y, rng.uniform(1, 2, N_ROWS), objective="count:poisson", **sampling)
-    return (model.predict(X),)
+    return (model.predict(X, output_margin=True),)
 
 
 def frame_with_categories(rng):
@@ -69,7 +71,8 @@ def exact(rng):
 
 def approx(rng):
     X, y = _dense(rng)
-    return (_fit(X, y, tree_method="approx", objective="reg:gamma", max_bin=16).predict(X),)
+    model = _fit(X, y, tree_method="approx", objective="reg:gamma", max_bin=16)
+    return (model.predict(X, output_margin=True),)
 
 
 def quantiles(rng):
