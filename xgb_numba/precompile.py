@@ -10,7 +10,9 @@ from scipy import sparse
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.sklearn import XGBClassifier, XGBRegressor
 
-_ROWS, _FEATURES = 5000, 40  # enough for prediction in vectors, and for sparse storage
+# Some kernels serve only larger tables: those that sketch a column, that predict in vectors of
+# bytes, and that store columns sparsely.
+_ROWS, _FEATURES = 10_000, 40
 _MAX_PROCESSES = 4
 
 _SAMPLED = {"subsample": 0.8, "colsample_bytree": 0.8, "colsample_bynode": 0.8}
@@ -69,7 +71,7 @@ def _use(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -
     for table, depth in ((as_sparse, 3), (X, 8)):  # deep trees are predicted by another kernel
         model.set_params(max_depth=depth)
         model.fit(table, y, sample_weight=weights, eval_set=[(table[:99], y[:99])], verbose=False)
-        for rows in (X[:1], X[:99], X, as_sparse):
+        for rows in (X[:1], X[:9], X[:999], X, as_sparse):
             model.predict(rows)
     for n_rows in (1, 99):
         model.get_booster().predict(X[:n_rows], pred_contribs=True)
