@@ -110,16 +110,17 @@ class Booster:
 
     def num_features(self) -> int:
         """The number of columns of the training table."""
-        return self._growing.base.schema.n_features
+        return self._growing.base.input_schema.n_features
 
     @property
     def feature_names(self) -> list[str] | None:
         """The columns' names, or None if they had none. It can be set."""
-        names = None if self._held is None else self._held.base.schema.names
+        names = None if self._held is None else self._held.base.input_schema.names
         return None if names is None else list(names)
 
     @feature_names.setter
     def feature_names(self, names: Any) -> None:
+        self._growing.base.refuse_if_derived("be given other names")
         self._growing.change(schema=renamed(self._growing.base.schema, names))
 
     @property
@@ -127,14 +128,14 @@ class Booster:
         """The columns' types as XGBoost names them, or None for a plain array. It can be set."""
         if self._held is None:
             return None
-        schema, declared = self._held.base.schema, self.params.get("feature_types")
+        schema, declared = self._held.base.input_schema, self.params.get("feature_types")
         if isinstance(declared, list | tuple) and len(declared) == schema.n_features:
             return list(declared)
         return type_names(schema) if schema.names or schema.n_categories else None
 
     @feature_types.setter
     def feature_types(self, types: Any) -> None:
-        schema, params = self._growing.base.schema, dict(self.params)
+        schema, params = self._growing.base.input_schema, dict(self.params)
         params.pop("feature_types", None)
         if types is not None:
             params["feature_types"] = list(types)
@@ -148,7 +149,7 @@ class Booster:
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
         """The labels of the categorical columns. Their ``to_arrow`` works under either setting."""
-        return Categories(self._growing.base.schema)
+        return Categories(self._growing.base.input_schema)
 
     def __getitem__(self, rounds: int | slice) -> Self:
         every = range(self.num_boosted_rounds())

@@ -7,6 +7,7 @@ import numpy as np
 from xgb_numba.dmatrix import DMatrix
 from xgb_numba.explain import approximate_contributions, shap_interactions, shap_values
 from xgb_numba.jit.threads import ThreadPool, thread_count
+from xgb_numba.model.derived import DerivedTable
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import objective_of
 from xgb_numba.predict.predictor import Predictor
@@ -31,13 +32,18 @@ class Inference:
     def read(self, X: Any, missing: Any = None, validate_features: bool = True) -> Table:
         """The model's own `missing` holds unless another value is given."""
         model = self.model
-        return read_like(
+        if isinstance(X, DerivedTable):  # It has been read before.
+            X = X.inputs
+        table = read_like(
             X.table if isinstance(X, DMatrix) else X,
-            model.schema,
+            model.input_schema,
             missing=model.missing if missing is None or missing != missing else missing,
             absent_is_missing=model.absent_is_missing,
             validate_features=validate_features,
         )
+        if model.derivation is None:
+            return table
+        return DerivedTable(table, model.derivation.columns, model.schema)
 
     def predict(
         self, table: Table, base_margin: Any, n_jobs: int | None, as_margin: bool

@@ -69,6 +69,7 @@ class Updater:
         settings, missing = training_settings(params, dtrain), dtrain.missing
         table = dtrain.table
         if earlier is not None:
+            earlier.refuse_if_derived("be trained further")
             missing = earlier.missing if np.isnan(missing) else missing
             table = read_extending(
                 table, earlier.schema, missing=missing, absent_is_missing=earlier.absent_is_missing

@@ -96,7 +96,9 @@ class _DaskModel(XGBModel):
     ) -> Any:
         X = self._features(X)
         if is_lazy(X):
-            return lazily(function, self.get_booster().model.schema, X, base_margin, frame_axes)
+            return lazily(
+                function, self.get_booster().model.input_schema, X, base_margin, frame_axes
+            )
         return function(X) if base_margin is None else function(X, base_margin=base_margin)
 
     def _local(self) -> Any:

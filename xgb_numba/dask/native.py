@@ -113,10 +113,10 @@ def predict(client: Any, model: Any, data: Any, *, missing: float = np.nan, **op
     booster = _booster_of(model)
     if not isinstance(data, DaskDMatrix):
         function = partial(_predict_table, booster, missing, options)
-        return lazily(function, booster.model.schema, data, frame_axes=2)
+        return lazily(function, booster.model.input_schema, data, frame_axes=2)
     reading = {"missing": data.missing, "feature_names": data.feature_names, **data.types}
     function = partial(_predict_matrix, booster, reading, options)
-    return lazily(function, booster.model.schema, data.inputs.X, data.inputs.base_margin)
+    return lazily(function, booster.model.input_schema, data.inputs.X, data.inputs.base_margin)
 
 
 def _predict_table(booster: Booster, missing: float, options: dict[str, Any], X: Any) -> Any:
@@ -159,4 +159,4 @@ def inplace_predict(
     """
     booster = _booster_of(model)
     function = partial(booster.inplace_predict, iteration_range=iteration_range, **options)
-    return lazily(function, booster.model.schema, data, base_margin, frame_axes=2)
+    return lazily(function, booster.model.input_schema, data, base_margin, frame_axes=2)

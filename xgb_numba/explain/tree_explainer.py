@@ -47,6 +47,7 @@ def shap_model(
     equals a threshold the wrong way. `background` gives cuts that this rounding leaves alone.
     `tree_limit` keeps only that many trees.
     """
+    model.refuse_if_derived("be read by shap.TreeExplainer", _USE_EXPLAIN)
     forest, schema, loss = model.forest, model.schema, _LOSSES.get(model.params["objective"])
     for feature in prepare(forest).features.tolist():
         if schema.kinds[feature] not in NUMERIC_KINDS:

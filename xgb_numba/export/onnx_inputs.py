@@ -24,7 +24,7 @@ def input_names(schema: Schema, features: np.ndarray) -> list[str]:
 
 def read_features(graph: Graph, model: Model, features: np.ndarray, dtype: Any) -> str:
     """(rows, features), with codes for categories and NaN for all that is missing."""
-    schema = model.schema
+    schema = model.input_schema
     if _is_matrix(schema):
         matrix = graph.input("X", dtype, schema.n_features, "The columns, in training order.")
         values = graph.cast(graph.apply("Gather", matrix, features, axis=1), np.float64)
@@ -70,7 +70,7 @@ def _label_array(labels: tuple[Any, ...]) -> np.ndarray:
 
 
 def _mark_missing(graph: Graph, values: str, model: Model, features: np.ndarray) -> str:
-    schema = model.schema
+    schema = model.input_schema
     is_exempt = np.isin(features, [*schema.labels, *schema.temporal])
     # A column may have been float32 before it was passed, and so may hold the rounded marker.
     with np.errstate(over="ignore"):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from xgb_numba.export.onnx_derived import derive_features, inputs_behind
 from xgb_numba.export.onnx_graph import Graph
 from xgb_numba.export.onnx_inputs import input_names, read_features
 from xgb_numba.export.onnx_outputs import add_outputs
@@ -22,8 +23,11 @@ def onnx_model(model: Model, dtype: Any) -> Any:
     features = np.unique(forest.nodes["feature"][forest.splits()]).astype(np.int64)
     if len(features) == 0:  # The graph still has to learn how many rows there are.
         features = np.zeros(1, np.int64)
-    graph = Graph(input_names(model.schema, features))
-    values = read_features(graph, model, features, dtype)
+    inputs = inputs_behind(model, features)
+    graph = Graph(input_names(model.input_schema, inputs))
+    values = read_features(graph, model, inputs, dtype)
+    if model.derivation is not None:
+        values = derive_features(graph, model, values, inputs, features)
     add_outputs(graph, model, _margins(graph, values, model, forest, features))
     return graph.model()
 

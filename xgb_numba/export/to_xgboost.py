@@ -69,6 +69,7 @@ def _import_xgboost() -> Any:
 
 
 def _file_for(xgboost: Any, model: Model) -> bytearray:
+    model.refuse_if_derived("be read by XGBoost")
     schema = model.schema
     for feature in schema.temporal:
         warnings.warn(

@@ -30,7 +30,8 @@ def encode(
     copy = copy_for_xgboost(model, reads_intercept_lists=reads_intercept_lists)
     contents = (json_text if format == "json" else ubjson).dumps(write_model(model, copy))
     _check_size(len(contents))
-    if warn and copy.misreadings:
+    # XGBoost refuses a file with derived columns, and so cannot misread it.
+    if warn and copy.misreadings and model.derivation is None:
         reasons = " ".join(copy.misreadings)
         warnings.warn(
             f"XGBoost would misread this file. {reasons} xgb_numba loads it exactly.", stacklevel=3

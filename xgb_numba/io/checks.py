@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from xgb_numba.io.derivation import check_derivation
 from xgb_numba.io.fields import require, require_offsets
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import LEAF, Forest
@@ -16,6 +17,8 @@ def check_model(model: Model) -> None:
         "a tree adds to an output that the model lacks",
     )
     _check_schema(model.schema)
+    if model.derivation is not None:
+        check_derivation(model.derivation, model.schema)
     _check_fields(forest.nodes, model.schema)
     _check_links(forest)
     _check_sets(forest, model.schema)

@@ -6,6 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from xgb_numba.io import json_text
+from xgb_numba.io.derivation import read_derivation, write_derivation
 from xgb_numba.io.fields import get, get_array, get_list, require
 from xgb_numba.io.objective import objective_name
 from xgb_numba.io.tagged_json import read_classes, storable, tagged, untagged, write_classes
@@ -52,6 +53,8 @@ def write_header(model: Model, attributes: dict[str, str]) -> bytes:
         "zoneless": sorted(map(int, schema.zoneless)),
         "attributes": attributes,
     }
+    if model.derivation is not None:
+        header["derivation"] = write_derivation(model.derivation)
     return json.dumps(header).encode()
 
 
@@ -79,6 +82,7 @@ def read_header(header: dict[str, Any], forest: Forest, n_features: int) -> Mode
         absent_is_missing=get(header, "absent_is_missing", bool),
         attributes=attributes,
         classes=None if header.get("classes") is None else read_classes(header["classes"]),
+        derivation=read_derivation(get(header, "derivation", dict, None)),
         **{name: get(header, name, bool, False) for name in _FLAGS},
     )
 

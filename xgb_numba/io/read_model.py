@@ -4,6 +4,7 @@ import dataclasses
 import warnings
 from typing import Any
 
+from xgb_numba.io.derivation import DERIVED_BOOSTER
 from xgb_numba.io.fields import get, require
 from xgb_numba.io.header import parse_header, read_header
 from xgb_numba.io.own_attributes import (
@@ -24,7 +25,9 @@ from xgb_numba.tables.schema import Schema
 def read_model(document: Any) -> Model:
     fields = read_fields(document)
     own = read_own_attributes(fields.attributes)
+    needs_derivation = fields.learner["gradient_booster"]["name"] == DERIVED_BOOSTER
     if own is None:
+        require(not needs_derivation, "it has lost the attributes that hold its derived columns")
         return xgboost_model(fields)
     header = parse_header(own.header)
     saved = read_header(header, Forest.from_rounds([]), fields.n_features)
@@ -41,6 +44,8 @@ def read_model(document: Any) -> Model:
             "its checksum does not match, so it is damaged or was edited. To load an edited "
             "file as XGBoost would, delete the attributes whose names start with 'xgb_numba_'",
         )
+    require(needs_derivation == (saved.derivation is not None), "it names the wrong booster")
+    require(is_unchanged or not needs_derivation, "its checksum does not match, so it is damaged")
     if is_unchanged:
         return _exact_model(saved, own, fields)
     if not has_saved_trees:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xgb_numba.io.derivation import DERIVED_BOOSTER
 from xgb_numba.io.fields import (
     MAX_ENTRIES,
     MAX_OUTPUTS,
@@ -96,7 +97,7 @@ def _parents(left_children: np.ndarray) -> np.ndarray:
 def tree_block(booster: dict[str, Any]) -> dict[str, Any]:
     """The part of the "gradient_booster" block that lists the trees."""
     name = get(booster, "name", str)
-    if name not in ("gbtree", "dart"):
+    if name not in ("gbtree", "dart", DERIVED_BOOSTER):
         raise ValueError(f"Cannot load a model of booster {name!r}: only trees are supported.")
     return get(get(booster, "gbtree", dict, booster), "model", dict)
 

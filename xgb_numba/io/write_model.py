@@ -2,6 +2,7 @@
 
 from typing import Any, get_args
 
+from xgb_numba.io.derivation import DERIVED_BOOSTER
 from xgb_numba.io.for_xgboost import XGBoostCopy
 from xgb_numba.io.header import write_header
 from xgb_numba.io.labels import write_labels
@@ -26,6 +27,7 @@ def write_model(model: Model, copy: XGBoostCopy) -> dict[str, Any]:
     trees = forest_arrays(copy.forest, schema, model.n_outputs)
     trees.require_within_limits()
     is_typed = schema.names is not None or set(schema.kinds) != {"float"}
+    booster = "gbtree" if model.derivation is None else DERIVED_BOOSTER
     # XGBoost sorts these keys and we do not, which is how a reader knows who saved a file last.
     learner = {
         "feature_names": [legible(name) for name in schema.names or ()],
@@ -33,7 +35,7 @@ def write_model(model: Model, copy: XGBoostCopy) -> dict[str, Any]:
         "learner_model_param": _settings(model, copy.base_score),
         "objective": write_objective(model.params),
         "attributes": {legible(name): legible(text) for name, text in attributes.items()},
-        "gradient_booster": {"name": "gbtree", "model": _tree_block(model, trees)},
+        "gradient_booster": {"name": booster, "model": _tree_block(model, trees)},
     }
     document = {"learner": learner, "version": XGBOOST_VERSION}
     illegible = {

@@ -14,11 +14,13 @@ def feature_scores(model: Model, importance_type: str) -> dict[str, float]:
 
 
 def feature_importances(model: Model, importance_type: str) -> np.ndarray:
-    """Every feature's share of the scores, in float32. All are 0 if nothing split."""
+    """Every input's share of the scores, in float32. All are 0 if nothing split."""
     used, scores = _scores(model, importance_type)
-    shares = np.zeros(model.schema.n_features, np.float32)
+    shares = np.zeros(model.schema.n_features)
     shares[used] = scores / (scores.sum() or 1)
-    return shares
+    if model.derivation is not None:
+        shares = model.derivation.credit_inputs(shares)
+    return shares.astype(np.float32)
 
 
 def _scores(model: Model, importance_type: str) -> tuple[np.ndarray, np.ndarray]:

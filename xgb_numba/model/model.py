@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from xgb_numba.model.derived import Derivation
 from xgb_numba.model.nodes import Forest
 from xgb_numba.tables.schema import Schema
 
@@ -32,10 +34,23 @@ class Model:
     fitted_on_sparse: bool = False
     # Whether any training row had a missing value.
     fitted_with_missing: bool = False
+    # Columns that are computed from the user's. They are the last of `schema`.
+    derivation: Derivation | None = None
 
     @property
     def n_outputs(self) -> int:
         return len(self.intercept)
+
+    @cached_property
+    def input_schema(self) -> Schema:
+        """The columns that the user passes, where `schema` is all that the trees read."""
+        return self.schema if self.derivation is None else self.derivation.input_schema(self.schema)
+
+    def refuse_if_derived(self, action: str, advice: str = "") -> None:
+        """For what works only on an ordinary forest. `action` completes "so it cannot"."""
+        if self.derivation is not None:
+            advice = advice or "Fit it with portable=True for that."
+            raise ValueError(f"This model has derived columns, so it cannot {action}. {advice}")
 
 
 def without_best(attributes: Mapping[str, str]) -> dict[str, str]:

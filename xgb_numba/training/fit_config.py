@@ -50,4 +50,5 @@ def model_to_continue(xgb_model: Any) -> Model | None:
         return None
     source = xgb_model.get_booster() if hasattr(xgb_model, "get_booster") else xgb_model
     model = Booster(model_file=source).inference().model
+    model.refuse_if_derived("be trained further")
     return dataclasses.replace(model, attributes=without_best(model.attributes))
