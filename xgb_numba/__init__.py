@@ -2,6 +2,7 @@
 
 from xgb_numba import callback, core, interpret
 from xgb_numba._version import __version__
+from xgb_numba.auto.estimators import XGBAutoClassifier, XGBAutoRegressor
 from xgb_numba.booster.booster import Booster
 from xgb_numba.config import config_context, get_config, set_config
 from xgb_numba.dmatrix import DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
@@ -23,6 +24,8 @@ __all__ = [
     "DataIter",
     "ExtMemQuantileDMatrix",
     "QuantileDMatrix",
+    "XGBAutoClassifier",
+    "XGBAutoRegressor",
     "XGBClassifier",
     "XGBModel",
     "XGBRFClassifier",

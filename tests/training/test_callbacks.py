@@ -141,7 +141,7 @@ def shown_by(monkeypatch):
     termios.tcsetwinsize(writer, (24, 80))
 
     def run(function, delay=0):
-        monkeypatch.setattr(progress, "_DELAY_SECONDS", delay)
+        monkeypatch.setattr(progress, "DELAY_SECONDS", delay)
         with open(writer, "w", closefd=False) as terminal, monkeypatch.context() as patch:
             patch.setattr(sys, "stderr", terminal)
             function()

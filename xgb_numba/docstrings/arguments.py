@@ -52,4 +52,12 @@ verbose_eval : bool or int, optional
     Prints the scores of every round, or of every n-th round for an integer n.
 client : distributed.Client, optional
     The cluster to use. The default is the current client.
+effort : {"normal", "high"}, default="normal"
+    "high" tries more members and folds, and takes about three times as long.
+time_limit : float, optional
+    The seconds that `fit` aims to stay within. The model then depends on the machine's speed.
+portable : bool, default=False
+    Whether to do without derived columns, so that XGBoost can load the model.
+cv : int, splitter or list of pairs, optional
+    The folds on which members are stopped and judged. By default they are drawn at random.
 """

@@ -20,7 +20,7 @@ def read_queries(qid: Any, group: Any, n_rows: int) -> np.ndarray | None:
         raise ValueError("Pass either qid or group, and not both.")
     if group is not None:
         return _from_sizes(np.ravel(group), n_rows)
-    return None if qid is None else _from_names(qid, n_rows)
+    return None if qid is None else read_group_labels(qid, n_rows, "qid")
 
 
 def _from_sizes(sizes: np.ndarray, n_rows: int) -> np.ndarray:
@@ -31,13 +31,14 @@ def _from_sizes(sizes: np.ndarray, n_rows: int) -> np.ndarray:
     return np.repeat(np.arange(len(sizes), dtype=np.int64), sizes.astype(np.int64))
 
 
-def _from_names(qid: Any, n_rows: int) -> np.ndarray:
-    column = series_column(qid, "qid") or numpy_column(np.ravel(qid), "qid")
+def read_group_labels(given: Any, n_rows: int, name: str) -> np.ndarray:
+    """Whole numbers that are equal exactly where the rows' labels are."""
+    column = series_column(given, name) or numpy_column(np.ravel(given), name)
     values = column.values[:]
-    check_shape(values.shape, n_rows, "qid")
+    check_shape(values.shape, n_rows, name)
     is_null = values < 0 if column.labels is not None else values != values
     if is_null.any():
-        raise ValueError(f"qid contains NaN or a null in row {is_null.argmax()}.")
+        raise ValueError(f"{name} contains NaN or a null in row {is_null.argmax()}.")
     if column.labels is not None:
         labels = plain_labels(column.labels)
         rank_of = {label: rank for rank, label in enumerate(sorted_labels(labels))}
@@ -45,7 +46,7 @@ def _from_names(qid: Any, n_rows: int) -> np.ndarray:
     if values.dtype.kind in "iub":
         return values.astype(np.int64)
     if column.kind == "int" and np.abs(values).max(initial=0) >= 2**53:
-        raise ValueError("qid holds integers too large to tell apart here. Pass int64 or text.")
+        raise ValueError(f"{name} holds integers too large to tell apart here. Pass int64 or text.")
     if values.dtype.kind == "f" and ((np.abs(values) < 2**53) & (values == np.floor(values))).all():
         return values.astype(np.int64)
     return np.unique(values, return_inverse=True)[1].astype(np.int64)

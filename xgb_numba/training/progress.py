@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 
-_DELAY_SECONDS = 3.0
+DELAY_SECONDS = 3.0
 
 
 def is_watched() -> bool:
@@ -25,7 +25,7 @@ def rounds_with_progress(n_rounds: int) -> Iterator[int]:
     for epoch in range(n_rounds):
         yield epoch
         if epoch == 0 and is_watched():
-            shows_at = time.monotonic() + _DELAY_SECONDS
+            shows_at = time.monotonic() + DELAY_SECONDS
         if shows_at is not None and time.monotonic() >= shows_at:
             from tqdm import tqdm
 

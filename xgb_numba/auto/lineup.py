@@ -1,0 +1,93 @@
+"""The members that a fit tries, and how much it spends on them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+# "encoded" is the inputs with categories as numbers. "combined" adds columns made from several.
+View = Literal["encoded", "combined"]
+
+
+class Member(NamedTuple):
+    name: str
+    view: View
+    params: Mapping[str, Any]
+
+
+class Lineup(NamedTuple):
+    members: list[Member]  # A time limit drops the last first.
+    n_folds: int
+    # A member's trial has a high learning rate, so that it is quick.
+    trial_rate: float
+    max_trial_rounds: int
+    # Its final fit goes as far in smaller steps, but within these numbers of rounds.
+    final_rate: float
+    final_rounds: tuple[int, int]
+
+
+# Coarser bins make the search quicker, and a blend loses nothing while one member has fine ones.
+_PLAIN = {
+    "max_depth": 6,
+    "max_bin": 256,
+    "reg_lambda": 3.0,
+    "subsample": 0.8,
+    "min_child_weight": 0.001,
+}
+_SYMMETRIC = _PLAIN | {"grow_policy": "symmetric", "max_bin": 128}
+_RANDOM_CUTS = _PLAIN | {"extra_trees": True, "max_depth": 8, "max_bin": 64}
+_SHALLOW = _PLAIN | {"max_depth": 3}
+_ON_COMBINED = {"colsample_bytree": 0.5, "max_bin": 64}
+
+_NORMAL = [
+    Member("ordinary", "encoded", _PLAIN),
+    Member("symmetric, combined", "combined", _SYMMETRIC | _ON_COMBINED),
+    Member("random cuts", "encoded", _RANDOM_CUTS),
+    Member("symmetric", "encoded", _SYMMETRIC),
+]
+_HIGH = [
+    *_NORMAL,
+    Member("random cuts, combined", "combined", _RANDOM_CUTS | _ON_COMBINED),
+    Member("shallow, combined", "combined", _SHALLOW | _ON_COMBINED),
+    Member("shallow", "encoded", _SHALLOW),
+]
+
+# Beyond these sizes, trees get deeper, and then fewer.
+_ROWS_FOR_DEEPER, _ROWS_FOR_FEWER = 16_000, 60_000
+
+
+def choose_lineup(effort: str, may_combine: bool, n_rows: int, n_outputs: int) -> Lineup:
+    if effort == "normal":
+        lineup = Lineup(_NORMAL, _count_folds(2500, n_rows), 0.16, 500, 0.08, (100, 1000))
+    else:
+        lineup = Lineup(_HIGH, _count_folds(8000, n_rows), 0.12, 1000, 0.05, (200, 2500))
+    members = [
+        _deepened(member if may_combine else _uncombined(member), n_rows)
+        for member in lineup.members
+    ]
+    # A round costs more as rows and outputs grow, so there are fewer rounds, with longer steps.
+    thrift = math.sqrt(max(n_rows / _ROWS_FOR_FEWER, 1) * n_outputs)
+    stride = min(math.sqrt(thrift), 2.5)
+    fewest, most = (math.ceil(rounds / min(thrift, 10)) for rounds in lineup.final_rounds)
+    return lineup._replace(
+        members=members,
+        trial_rate=lineup.trial_rate * stride,
+        max_trial_rounds=math.ceil(lineup.max_trial_rounds / min(thrift, 10)),
+        final_rate=lineup.final_rate * stride,
+        final_rounds=(fewest, most),
+    )
+
+
+def _count_folds(enough_rows: int, n_rows: int) -> int:
+    """One fold of a small table holds out too few rows to judge by."""
+    return min(math.ceil(enough_rows / n_rows), 5)
+
+
+def _uncombined(member: Member) -> Member:
+    """It still differs from the other members, since each of its trees sees half the columns."""
+    return Member(member.name.replace("combined", "sampled"), "encoded", member.params)
+
+
+def _deepened(member: Member, n_rows: int) -> Member:
+    """By a level for each fourfold of rows, and at most three."""
+    more = min(max(round(math.log(n_rows / _ROWS_FOR_DEEPER, 4)), 0), 3)
+    return member._replace(params={**member.params, "max_depth": member.params["max_depth"] + more})
