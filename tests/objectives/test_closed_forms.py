@@ -93,3 +93,11 @@ def test_each_group_gets_its_own_estimate(name, labels, weighted):
         spread = group.std() if np.ptp(group) else 0.1 * group[0]
         tolerance = 0.02 * min(spread, group.mean()) + floor
         np.testing.assert_allclose(found, np.squeeze(estimate(group)), 0, tolerance)
+
+
+@pytest.mark.parametrize("size", [1, 30, 1000])
+def test_pseudo_huber_settles_on_the_centre_and_not_on_the_median(size):
+    y = size * LABELS["skewed"] / 100
+    model = XGBRegressor(objective="reg:pseudohubererror", n_estimators=400)
+    found = model.fit(GROUP[:, None], y).predict([[0], [1], [2]])
+    np.testing.assert_allclose(found, [huber_centre(y[k == GROUP]) for k in range(3)], rtol=1e-3)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from xgb_numba.binning.choose import features_at_once
 from xgb_numba.boosting.evaluation import EvaluationRows, check_evaluation
 from xgb_numba.boosting.plan import ShardPlan
@@ -64,6 +66,9 @@ class LocalShards(Shards):
 
     def grow_whole_tree(self) -> None:
         self._runners["both"]()
+
+    def leaf_quantiles(self, ranges: np.ndarray, level: float) -> np.ndarray:
+        return self.shard.search_alone(level)
 
 
 class LocalSource:

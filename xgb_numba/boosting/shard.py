@@ -182,10 +182,11 @@ class Shard:
     def keep_buckets(self, chosen: np.ndarray) -> Ranges:
         return self._leaves.keep_buckets(chosen)
 
-    def sum_pulls(self, medians: np.ndarray, pull_units: np.ndarray, slope: float) -> np.ndarray:
-        return self._leaves.sum_pulls(
-            medians, pull_units, slope, 1 / self.plan.weighting.whole_unit
-        )
+    def search_alone(self, level: float) -> np.ndarray:
+        return self._leaves.search_alone(level)
+
+    def sum_pulls(self, ranges: np.ndarray, medians: np.ndarray, slope: float) -> np.ndarray:
+        return self._leaves.sum_pulls(ranges, medians, slope, 1 / self.plan.weighting.whole_unit)
 
     # Evaluation sets
 

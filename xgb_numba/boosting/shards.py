@@ -16,7 +16,7 @@ from xgb_numba.boosting.shard import Shard
 from xgb_numba.boosting.source import Source
 from xgb_numba.model.nodes import Tree
 from xgb_numba.objectives.targets import Targets
-from xgb_numba.tree import N_TOTALS, Grower, Step, Totals, Units
+from xgb_numba.tree import N_TOTALS, Grower, Step, Totals, Units, search_together
 
 T = TypeVar("T")
 
@@ -118,14 +118,14 @@ class Shards(ABC):
     def gather_residuals(self, output: int) -> np.ndarray:
         return self._widest(Shard.gather_residuals, output)
 
-    def weigh_buckets(self, ranges: np.ndarray) -> np.ndarray:
-        return self._sum(Shard.weigh_buckets, ranges)
+    def leaf_quantiles(self, ranges: np.ndarray, level: float) -> np.ndarray:
+        """`ranges` are those of the residuals just gathered."""
+        weigh = functools.partial(self._sum, Shard.weigh_buckets)
+        keep = functools.partial(self._widest, Shard.keep_buckets)
+        return search_together(ranges, level, weigh, keep)
 
-    def keep_buckets(self, chosen: np.ndarray) -> np.ndarray:
-        return self._widest(Shard.keep_buckets, chosen)
-
-    def sum_pulls(self, medians: np.ndarray, pull_units: np.ndarray, slope: float) -> np.ndarray:
-        return self._sum(Shard.sum_pulls, medians, pull_units, slope)
+    def sum_pulls(self, ranges: np.ndarray, medians: np.ndarray, slope: float) -> np.ndarray:
+        return self._sum(Shard.sum_pulls, ranges, medians, slope)
 
     # Evaluation sets
 

@@ -26,14 +26,8 @@ from xgb_numba.tree.grower.grower import Grower
 from xgb_numba.tree.leaves.corrected import Correction, correction_task
 from xgb_numba.tree.leaves.finished_tree import FinishedTree, write_leaf_values
 from xgb_numba.tree.leaves.given_structure import GivenStructure
-from xgb_numba.tree.leaves.huber import PULL_AT_MEDIAN, PULL_AT_ZERO, SHARE_AT_MEDIAN
-from xgb_numba.tree.leaves.quantiles import (
-    LOWEST,
-    LOWEST_DROPPED_ABOVE,
-    MINUS_HIGHEST,
-    Ranges,
-    choose_buckets,
-)
+from xgb_numba.tree.leaves.huber import huber_weights
+from xgb_numba.tree.leaves.quantiles import Ranges, search_together
 from xgb_numba.tree.leaves.replaced import SUBTREE, replace_leaf_weights
 from xgb_numba.tree.leaves.residuals import LeafResiduals
 from xgb_numba.tree.remote import BuildRequest, LeafRequest, RemoteGrower, RemoteRows
@@ -47,14 +41,8 @@ from xgb_numba.tree.vector.rows import VectorRows
 
 __all__ = [
     "HESSIAN_SHARE",
-    "LOWEST",
-    "LOWEST_DROPPED_ABOVE",
     "MAX_COUNTED_ROWS",
-    "MINUS_HIGHEST",
     "N_TOTALS",
-    "PULL_AT_MEDIAN",
-    "PULL_AT_ZERO",
-    "SHARE_AT_MEDIAN",
     "SUBTREE",
     "UNLIMITED",
     "BufferSizes",
@@ -80,15 +68,16 @@ __all__ = [
     "Units",
     "VectorGrower",
     "VectorRows",
-    "choose_buckets",
     "choose_buffer_sizes",
     "choose_units",
     "coarse_bins",
     "coarse_layout",
     "correction_task",
     "fine_bin_count",
+    "huber_weights",
     "pooled_totals",
     "replace_leaf_weights",
+    "search_together",
     "step_runner",
     "write_leaf_values",
 ]

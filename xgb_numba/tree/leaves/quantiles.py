@@ -12,6 +12,7 @@ Weights are whole numbers, so their sums are exact and the result does not depen
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from xgb_numba.jit.decorators import helper, inline, kernel, task
 from xgb_numba.jit.intrinsics import select
 from xgb_numba.jit.maths import clamp, round_to_int
 from xgb_numba.jit.structs import Const, Struct
+from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tree.messages import Messages
 from xgb_numba.tree.rows.partition import Partition, combined_span, rows_of
 
@@ -150,30 +152,92 @@ def keep_chosen_bucket(job: Candidates, leaf: int, thread: int) -> None:
     _measure_range(job, leaf)
 
 
-@kernel
-def choose_buckets(
-    whole_ranges: Floats,
-    bucket_weights: Floats,
-    level: float,
-    wanted: Floats,
-    chosen: Ints,
-    is_filled: Ints,
-) -> None:
-    """The driver's side. `wanted` is the weight of candidates at or below each leaf's quantile.
+class Choices(Struct):
+    """The driver's side of the search."""
 
-    It is NaN before the first pass, and shrinks by the weight of the buckets dropped below the
-    chosen one. `is_filled` says whether that bucket holds exactly the weight still wanted.
-    """
-    for leaf in range(len(wanted)):
-        if _is_settled(whole_ranges, leaf):
-            continue
-        buckets, bucket = bucket_weights[leaf * N_BUCKETS :], 0
-        if wanted[leaf] != wanted[leaf]:
-            total = 0.0
-            for each in range(N_BUCKETS):
-                total += buckets[each]
-            wanted[leaf] = level * total
-        while bucket < N_BUCKETS - 1 and buckets[bucket] < wanted[leaf]:
-            wanted[leaf] -= buckets[bucket]
-            bucket += 1
-        chosen[leaf], is_filled[leaf] = bucket, buckets[bucket] == wanted[leaf]
+    whole_ranges: Floats
+    bucket_weights: Floats
+    chosen: Ints
+    wanted: Floats  # the weight of candidates at or below each leaf's quantile; NaN at first
+    is_filled: Ints  # whether the chosen bucket holds exactly the weight still wanted
+    level: float
+
+
+@task
+def choose_bucket(job: Choices, leaf: int, thread: int) -> None:
+    """Finds the bucket that holds the quantile, and takes those below it off `wanted`."""
+    if _is_settled(job.whole_ranges, leaf):
+        return
+    buckets, bucket, wanted = job.bucket_weights[leaf * N_BUCKETS :], 0, job.wanted[leaf]
+    if wanted != wanted:
+        total = 0.0
+        for each in range(N_BUCKETS):
+            total += buckets[each]
+        wanted = job.level * total
+    while bucket < N_BUCKETS - 1 and buckets[bucket] < wanted:
+        wanted -= buckets[bucket]
+        bucket += 1
+    job.wanted[leaf], job.chosen[leaf] = wanted, bucket
+    job.is_filled[leaf] = buckets[bucket] == wanted
+
+
+class LoneSearch(Struct):
+    """Both sides, sharing their arrays, for a shard that holds all the rows."""
+
+    candidates: Candidates
+    choices: Choices
+
+
+_weigh, _choose, _keep = weigh_buckets.function, choose_bucket.function, keep_chosen_bucket.function
+
+
+@task
+def search_alone(job: LoneSearch, leaf: int, thread: int) -> None:
+    """Takes every step for one leaf, while its candidates are still in the processor's cache."""
+    candidates = job.candidates
+    while True:
+        for cell in range(leaf * RANGE_COLUMNS, (leaf + 1) * RANGE_COLUMNS):
+            candidates.whole_ranges[cell] = candidates.ranges[cell]
+        if _is_settled(candidates.whole_ranges, leaf):
+            return
+        _weigh(candidates, leaf, thread)
+        _choose(job.choices, leaf, thread)
+        _keep(candidates, leaf, thread)
+
+
+@kernel
+def read_quantiles(whole_ranges: Floats, is_filled: Ints, quantiles: Floats) -> None:
+    """The result of a finished search."""
+    for leaf in range(len(quantiles)):
+        own = whole_ranges[leaf * RANGE_COLUMNS :]
+        found, above = own[LOWEST], own[LOWEST_DROPPED_ABOVE]
+        if found == math.inf:  # A refreshed leaf may have no rows.
+            found = 0.0
+        elif is_filled[leaf] and above < math.inf:
+            found = found / 2 + above / 2  # This is as with the median of an even count.
+        quantiles[leaf] = found
+
+
+def search_together(
+    ranges: np.ndarray,
+    level: float,
+    weigh: Callable[[np.ndarray], np.ndarray],
+    keep: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Each leaf's quantile. `weigh` and `keep` take those steps on all shards, and merge them."""
+    n_leaves, pool = len(ranges), ThreadPool(1)
+    choices = Choices(
+        whole_ranges=ranges,
+        bucket_weights=np.empty(0),
+        chosen=np.zeros(n_leaves, np.int64),
+        wanted=np.full(n_leaves, np.nan),
+        is_filled=np.zeros(n_leaves, np.int64),
+        level=level,
+    )
+    while (choices.whole_ranges[:, LOWEST] < -choices.whole_ranges[:, MINUS_HIGHEST]).any():
+        choices.bucket_weights = weigh(choices.whole_ranges)
+        pool.run(choose_bucket, choices, n_leaves)
+        choices.whole_ranges = keep(choices.chosen.copy())
+    quantiles = np.empty(n_leaves)
+    read_quantiles(choices.whole_ranges, choices.is_filled, quantiles)
+    return quantiles

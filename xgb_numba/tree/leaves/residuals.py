@@ -29,12 +29,26 @@ class LeafResiduals:
             chosen=np.empty(max_leaves, np.int64),
             has_weights=weights is not None,
         )
+        choices = quantiles.Choices(
+            whole_ranges=self.candidates.whole_ranges,
+            bucket_weights=self.candidates.bucket_weights,
+            chosen=self.candidates.chosen,
+            wanted=np.empty(max_leaves),
+            is_filled=np.empty(max_leaves, np.int64),
+            level=0.5,
+        )
+        self._search = quantiles.LoneSearch(candidates=self.candidates, choices=choices)
+        self._pulls = Pulls(
+            candidates=self.candidates,
+            medians=np.empty(max_leaves),
+            sums=np.empty((max_leaves, PULL_COLUMNS), np.int64),
+        )
 
     def gather(self, output: int) -> Ranges:
         job, n_leaves = self.candidates, self.messages.n_leaves
         job.output = output
         self.pool.run(quantiles.gather_candidates, job, n_leaves)
-        return Ranges(job.ranges[:n_leaves])
+        return Ranges(job.ranges[:n_leaves].copy())
 
     def weigh_buckets(self, whole_ranges: np.ndarray) -> np.ndarray:
         job, n_leaves = self.candidates, len(whole_ranges)
@@ -48,17 +62,21 @@ class LeafResiduals:
         self.pool.run(quantiles.keep_chosen_bucket, job, n_leaves)
         return Ranges(job.ranges[:n_leaves])
 
+    def search_alone(self, level: float) -> np.ndarray:
+        """The quantiles of the gathered residuals, when no other shard has any."""
+        choices, found = self._search.choices, np.empty(self.messages.n_leaves)
+        choices.level = level
+        choices.wanted[: len(found)], choices.is_filled[: len(found)] = np.nan, False
+        self.pool.run(quantiles.search_alone, self._search, len(found))
+        quantiles.read_quantiles(choices.whole_ranges, choices.is_filled, found)
+        return found
+
     def sum_pulls(
-        self, medians: np.ndarray, pull_units: np.ndarray, slope: float, row_weight: float
+        self, whole_ranges: np.ndarray, medians: np.ndarray, slope: float, row_weight: float
     ) -> np.ndarray:
+        job, n_leaves = self._pulls, len(medians)
         self.gather(self.candidates.output)  # The search for the medians dropped most rows.
-        job = Pulls(
-            candidates=self.candidates,
-            medians=medians,
-            pull_units=pull_units,
-            sums=np.empty((len(medians), PULL_COLUMNS), np.int64),
-            slope=slope,
-            row_weight=row_weight,
-        )
-        self.pool.run(sum_pulls, job, len(medians))
-        return job.sums
+        job.candidates.whole_ranges[:n_leaves], job.medians[:n_leaves] = whole_ranges, medians
+        job.slope, job.row_weight = slope, row_weight
+        self.pool.run(sum_pulls, job, n_leaves)
+        return job.sums[:n_leaves]
