@@ -4,6 +4,7 @@ import threading
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -12,8 +13,7 @@ from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 from tests.auto import cases
 from xgb_numba import XGBAutoClassifier, XGBAutoRegressor, XGBClassifier, XGBRegressor
-from xgb_numba.auto import clock, final_fits
-from xgb_numba.auto.lineup import choose_lineup
+from xgb_numba.auto import clock, final_fits, lineup
 
 
 def raw(model):
@@ -280,8 +280,21 @@ def test_it_has_only_its_own_parameters(kind):
 
 @pytest.mark.parametrize("effort", ["normal", "high"])
 def test_larger_tables_get_fewer_rounds_and_folds(effort):
-    small, medium, large = (choose_lineup(effort, True, n, 1) for n in (500, 50_000, 5_000_000))
+    small, medium, large = (
+        lineup.choose_lineup(effort, True, True, n, 1) for n in (500, 50_000, 5_000_000)
+    )
     assert (small.n_folds, medium.n_folds, large.n_folds) == (5, 1, 1)
     assert large.max_trial_rounds < medium.max_trial_rounds / 5
     assert large.final_rounds[1] < medium.final_rounds[1] / 5
     assert medium.trial_rate < large.trial_rate <= 0.5
+
+
+@pytest.mark.parametrize("columns", [["day", "shift", "ticket"], ["ticket"]])
+def test_a_large_table_also_tries_sets_of_categories(monkeypatch, columns):
+    monkeypatch.setattr(lineup, "_ROWS_FOR_FEWER", 500)
+    X, _ = cases.frame(900)
+    X["ticket"] = pd.Categorical(np.arange(900) % 300)
+    y = 1.0 * (X["day"] == "mon") + (X["shift"] == "a")
+    model = XGBAutoRegressor(cv=2, portable=True).fit(X[columns], y)
+    member = model.report_.members[-1]
+    assert (member.name, member.error < 0.05) == ("category sets", "day" in columns)

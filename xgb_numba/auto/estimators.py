@@ -119,7 +119,8 @@ class XGBAutoModel(XGBModel):
             rows, order = shuffle_rows(part, labels, settings)
             n_outputs = count_outputs(settings, survey.n_targets)
             may_combine = not portable and can_combine(part.table, settings)
-            lineup = choose_lineup(effort, may_combine, len(order), n_outputs)
+            has_categories = bool(part.table.schema.n_categories) and not part.table.is_sparse
+            lineup = choose_lineup(effort, may_combine, has_categories, len(order), n_outputs)
             if (splits := splits_of(self.cv, X, y, groups)) is None:
                 folds = own_folds(rows, self.cv, lineup.n_folds, is_classifier(self))
             else:

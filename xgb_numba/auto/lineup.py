@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 # "encoded" is the inputs with categories as numbers. "combined" adds columns made from several.
-View = Literal["encoded", "combined"]
+# "native" is the inputs as they are, less any that has very many categories.
+View = Literal["encoded", "combined", "native"]
 
 
 class Member(NamedTuple):
@@ -50,19 +51,25 @@ _HIGH = [
     Member("shallow, combined", "combined", _SHALLOW | _ON_COMBINED),
     Member("shallow", "encoded", _SHALLOW),
 ]
+# Large tables have the rows to learn sets of categories, and the time for one more member. It
+# takes over where a column of very many categories is only noise, which the others learn.
+_FOR_LARGE = Member("category sets", "native", _PLAIN | {"reg_lambda": 30.0})
 
 # Beyond these sizes, trees get deeper, and then fewer.
 _ROWS_FOR_DEEPER, _ROWS_FOR_FEWER = 16_000, 60_000
 
 
-def choose_lineup(effort: str, may_combine: bool, n_rows: int, n_outputs: int) -> Lineup:
+def choose_lineup(
+    effort: str, may_combine: bool, has_categories: bool, n_rows: int, n_outputs: int
+) -> Lineup:
     if effort == "normal":
         lineup = Lineup(_NORMAL, _count_folds(2500, n_rows), 0.16, 500, 0.08, (100, 1000))
     else:
         lineup = Lineup(_HIGH, _count_folds(8000, n_rows), 0.12, 1000, 0.05, (200, 2500))
+    further = [_FOR_LARGE] if has_categories and n_rows > _ROWS_FOR_FEWER else []
     members = [
         _deepened(member if may_combine else _uncombined(member), n_rows)
-        for member in lineup.members
+        for member in lineup.members + further
     ]
     # A round costs more as rows and outputs grow, so there are fewer rounds, with longer steps.
     thrift = math.sqrt(max(n_rows / _ROWS_FOR_FEWER, 1) * n_outputs)
@@ -84,6 +91,8 @@ def _count_folds(enough_rows: int, n_rows: int) -> int:
 
 def _uncombined(member: Member) -> Member:
     """It still differs from the other members, since each of its trees sees half the columns."""
+    if member.view != "combined":
+        return member
     return Member(member.name.replace("combined", "sampled"), "encoded", member.params)
 
 

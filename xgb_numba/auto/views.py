@@ -3,6 +3,8 @@
 import threading
 import zlib
 
+import numpy as np
+
 from xgb_numba.auto.candidates import choose_combinations, encode_categories
 from xgb_numba.auto.columns import Columns, Recipe
 from xgb_numba.auto.constraints import Constraints
@@ -14,6 +16,8 @@ from xgb_numba.boosting.trainer import Trainer
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.objectives.metrics import chosen_metrics
 from xgb_numba.objectives.record import Settings
+
+_MAX_NATIVE_CATEGORIES = 255
 
 
 class Views:
@@ -43,6 +47,9 @@ class Views:
     def _positions(self, view: View) -> list[int]:
         if view == "encoded":
             return self._encoded
+        if view == "native":
+            counts = self.columns.table.schema.code_limits
+            return np.flatnonzero(counts <= _MAX_NATIVE_CATEGORIES).tolist() or self._encoded
         if self.combinations is None:
             self.combinations = choose_combinations(
                 self.columns, self._encoded, self._constraints, self.settings
