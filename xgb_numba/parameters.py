@@ -250,6 +250,24 @@ def checked(name: str, value: Any) -> Any:
     return CONFIGURED.get({}).get(name, default) if value is None else check(name, value)
 
 
+# Neither the bins nor the gradients depend on these, so a callback may change them between rounds.
+OF_EACH_TREE = (
+    "max_depth",
+    "max_leaves",
+    "grow_policy",
+    "min_child_weight",
+    "min_child_samples",
+    "gamma",
+    "reg_lambda",
+    "reg_alpha",
+    "subsample",
+    "colsample_bytree",
+    "colsample_bylevel",
+    "colsample_bynode",
+    "multi_strategy",
+)
+
+
 def resolve(params: Mapping[str, Any]) -> dict[str, Any]:
     """From `canonical` parameters, the checked value of every one."""
     settings = {name: checked(name, params.get(name)) for name in _ALL}

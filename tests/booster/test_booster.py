@@ -11,6 +11,7 @@ from scipy import sparse
 import xgb_numba
 from tests.regression_cases import problem, weights, xgboost_3_4
 from xgb_numba import Booster, DMatrix, XGBRegressor, interpret, train
+from xgb_numba.core import XGBoostError
 from xgb_numba.predict.predictor import Predictor
 
 X, y = problem()
@@ -196,3 +197,22 @@ def test_a_failed_load_leaves_the_model(booster):
 def test_refusals(call, message, booster):
     with pytest.raises(ValueError, match=message):
         call(booster)
+
+
+def test_an_ellipsis_takes_every_round():
+    booster = train({}, DMatrix(np.eye(3), [0, 1, 2]), 3)
+    assert booster[...].get_dump() == booster.get_dump()
+
+
+@pytest.mark.parametrize("caught", [FileNotFoundError, XGBoostError])
+def test_an_absent_model_file_is_caught_as_python_and_as_xgboost_name_it(tmp_path, caught):
+    with pytest.raises(caught, match="absent"):
+        Booster(model_file=tmp_path / "absent.json")
+
+
+def test_a_file_repeats_leaf_values_in_base_weights_as_xgboost_does():
+    booster = train({"max_depth": 1, "min_child_weight": 0}, DMatrix([[0], [1]], [0, 9]), 1)
+    [tree] = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    assert (
+        tree["base_weights"][1:] == tree["split_conditions"][1:] == pytest.approx([-0.675, 0.675])
+    )

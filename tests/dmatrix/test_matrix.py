@@ -135,3 +135,17 @@ def test_bounds():
 def test_refusals(fields, message):
     with pytest.raises(ValueError, match=message):
         DMatrix(np.ones((3, 1)), **fields)
+
+
+def test_a_weight_for_each_query_may_come_before_the_queries():
+    data = DMatrix(np.arange(5.0)[:, None], [0, 1, 0, 1, 1], weight=[2, 3])
+    for use in (data.get_weight, lambda: data.slice([0]), lambda: train({}, data)):
+        with pytest.raises(ValueError, match="weight has 2 rows, but X has 5"):
+            use()
+    data.set_group([2, 3])
+    assert data.get_weight().tolist() == [2, 2, 3, 3, 3]
+
+
+def test_feature_weights_may_be_a_column():
+    data = DMatrix(np.eye(3), [0, 1, 2], feature_weights=[[1], [0], [2]])
+    assert data.get_float_info("feature_weights").tolist() == [1, 0, 2]

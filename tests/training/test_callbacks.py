@@ -10,7 +10,7 @@ import pytest
 
 import xgb_numba
 from tests.regression_cases import problem, xgboost_3_4
-from xgb_numba import Booster, XGBRegressor
+from xgb_numba import Booster, DMatrix, XGBRegressor, train
 from xgb_numba.callback import (
     EarlyStopping,
     EvaluationMonitor,
@@ -112,9 +112,36 @@ def test_a_callback_of_xgboosts_that_mistakes_the_model_for_folds():
     assert (seen, set(map(type, scores)), model.best_score) == (scores, {float}, min(scores))
 
 
-class Deepening(TrainingCallback):
+class Setting(TrainingCallback):
+    def __init__(self, *stages):
+        self.stages = stages
+
     def before_iteration(self, model, epoch, evals_log):
-        model.set_param("max_depth", epoch + 1)
+        model.set_param(self.stages[epoch % len(self.stages)])
+
+
+@pytest.mark.parametrize("objective", ["reg:squarederror", "reg:absoluteerror", "count:poisson"])
+@pytest.mark.parametrize(
+    "stages",
+    [
+        [{"max_depth": 1}, {"max_depth": 4, "eta": 0.5}, {"lambda": 30, "subsample": 0.5}],
+        [{"multi_strategy": name} for name in ("multi_output_tree", "one_output_per_tree")] * 2,
+    ],
+)
+def test_a_callback_that_changes_the_trees_equals_training_in_stages(objective, stages):
+    rng = np.random.default_rng(0)
+    rows = rng.random((400, 4))
+    labels = rng.poisson(5 * rows[:, :2])
+    data, watched = DMatrix(rows[:300], labels[:300]), DMatrix(rows[300:], labels[300:])
+    params, scores = {"objective": objective, "eval_metric": "rmse"}, {}
+    options = {"evals_result": scores, "callbacks": [Setting(*stages)], "verbose_eval": False}
+    whole = train(params, data, len(stages), [(watched, "test")], **options)
+    staged = None
+    for stage in stages:
+        staged = train(params | stage, data, 1, xgb_model=staged)
+    np.testing.assert_array_equal(whole.predict(rows), staged.predict(rows))
+    error = np.sqrt(np.mean((whole.predict(watched) - labels[300:]) ** 2))
+    assert scores["test"]["rmse"][-1] == pytest.approx(error)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +151,7 @@ class Deepening(TrainingCallback):
         (EarlyStopping(2, data_name="test"), "no evaluation set named 'test'"),
         (LearningRateScheduler([0.1]), "fewer than the rounds"),
         (LearningRateScheduler(lambda epoch: -1), "learning_rate must be"),
-        (Deepening(), "Only learning_rate"),
+        (Setting({"max_bin": 9}), "max_bin cannot be changed during training"),
         (print, "must be a TrainingCallback"),
     ],
 )

@@ -4,8 +4,9 @@ import dataclasses
 import importlib.util
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import partial
+from types import EllipsisType
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ from xgb_numba.model.model import Model, without_best
 from xgb_numba.model.nodes import Forest
 from xgb_numba.model.split_histogram import split_histogram
 from xgb_numba.objectives import objective_of
-from xgb_numba.parameters import canonical, checked
+from xgb_numba.parameters import OF_EACH_TREE, canonical, checked
 from xgb_numba.tables.categories import Categories
 from xgb_numba.tables.schema import renamed, type_names
 
@@ -151,9 +152,11 @@ class Booster:
         """The labels of the categorical columns. Their ``to_arrow`` works under either setting."""
         return Categories(self._growing.base.input_schema)
 
-    def __getitem__(self, rounds: int | slice) -> Self:
+    def __getitem__(self, rounds: int | slice | EllipsisType) -> Self:
         every = range(self.num_boosted_rounds())
-        if not isinstance(rounds, slice):
+        if rounds is Ellipsis:
+            chosen = every
+        elif not isinstance(rounds, slice):
             chosen = range(every[rounds], every[rounds] + 1)
         elif (rounds.stop or 0) > len(every):
             raise IndexError(f"The model has {len(every)} rounds, not {rounds.stop}.")
@@ -416,11 +419,14 @@ class Booster:
             Its value, if `params` is a name.
         """
         changes = _checked_params({params: value} if isinstance(params, str) else dict(params))
-        self._set_params({**self.params, **changes}, changes.keys() <= {"learning_rate"})
+        self._set_params({**self.params, **changes}, changes.keys())
 
-    def _set_params(self, params: dict[str, Any], is_only_rate: bool) -> None:
-        if self.is_training and not is_only_rate:
-            raise ValueError("Only learning_rate can be changed during training.")
+    def _set_params(self, params: dict[str, Any], changed: Set[str]) -> None:
+        if self.is_training and (fixed := changed - {"learning_rate", *OF_EACH_TREE}):
+            raise ValueError(
+                f"{min(fixed)} cannot be changed during training. Only learning_rate can, and "
+                f"{', '.join(OF_EACH_TREE)}."
+            )
         if self._held is None:
             self._early_params = params
         elif self._untrained_on is not None:
@@ -429,7 +435,7 @@ class Booster:
         else:
             _require_same_margins(self._held.base, params)
             self._held.change(params=params)
-        if not is_only_rate:
+        if changed - {"learning_rate"}:
             self._updater = None
 
     def save_config(self) -> str:
@@ -439,7 +445,8 @@ class Booster:
     def load_config(self, config: str) -> None:
         """Replaces the parameters by those in the text of our `save_config`, or of XGBoost's."""
         objective = {"objective": self.params["objective"]} if "objective" in self.params else {}
-        self._set_params(objective | _checked_params(read_config(config)), is_only_rate=False)
+        params = objective | _checked_params(read_config(config))
+        self._set_params(params, {"objective", *params, *self.params})
 
     def attr(self, key: str) -> str | None:
         """The attribute of this name, or None."""

@@ -13,6 +13,7 @@ from xgb_numba.boosting.shards import Shards
 from xgb_numba.boosting.source import Part
 from xgb_numba.jit.threads import ThreadPool, thread_count
 from xgb_numba.objectives.record import Settings
+from xgb_numba.predict import RunningMargins
 from xgb_numba.tables.table import Table
 from xgb_numba.tree import Grower, Step, Steps, step_runner
 
@@ -99,6 +100,16 @@ class LocalSource:
             else:
                 evaluations.append([EvaluationRows.of(part, plan, self.pool)])
         return LocalShards(Shard(binned, evaluations, plan, self.pool))
+
+    def reopen(self, shards: LocalShards, plan: ShardPlan) -> LocalShards:
+        """The same bins and margins, for trees that follow another plan."""
+        evaluations = []
+        for part, [rows] in zip(self.evaluations, shards.shard.evaluations, strict=True):
+            if rows.adder is not None:
+                adder = RunningMargins(part.table, rows.margins, self.pool, plan.leaf_size)
+                rows = rows._replace(adder=adder)
+            evaluations.append([rows])
+        return LocalShards(Shard(shards.shard.part, evaluations, plan, self.pool))
 
     def _has_training_margins(self, evaluation: Part) -> bool:
         training = self.part.targets

@@ -1,5 +1,6 @@
 """One round of boosting: gradients, then a tree for each output, then the metrics."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -56,16 +57,7 @@ class Trainer:
         rules = make_rules(settings, source.schema, source.n_rows)
         self.survey = survey = survey_rows(source, settings)
         self.n_outputs = count_outputs(settings, survey.n_targets)
-        is_per_class = self.n_outputs > survey.n_targets and self.objective.outputs is None
-        if is_per_class and own_gradients is None:
-            raise ValueError(
-                f"num_class is {self.n_outputs}, but {self.objective.name} has one output. Use "
-                "multi:softprob for several classes."
-            )
-        if settings["num_target"] not in (None, self.n_outputs, survey.n_targets):
-            raise ValueError(
-                f"num_target is {settings['num_target']}, for {self.n_outputs} outputs."
-            )
+        self._check_outputs(has_own_gradients=own_gradients is not None)
         shape = cell_shape(settings, self.objective, self.n_outputs, source.n_rows)
         start = find_start(
             source, survey, settings, self.n_outputs, earlier, own_gradients is not None
@@ -88,14 +80,28 @@ class Trainer:
         )
         self.shards = source.open(self.plan)
         self.n_trees, self.n_rounds = self.plan.forest.n_trees, self.plan.forest.n_rounds
-        builder_class = TreeBuilder if shape is None else VectorTreeBuilder
-        self._builder = builder_class(self.shards, self.plan, survey, pool)
+        self._builder = self._start_builder(pool)
         self._updater = self._start_updater() if is_update else None
         # Under dart, each round changes earlier trees too, so the model's forest comes from here.
         self.dropout = self._start_dropout(pool) if _has_dropout(settings) else None
         self._offsets = start.offsets.tolist()
         if any(self._offsets):
             self.shards.set_offsets(start.offsets)
+
+    def _check_outputs(self, has_own_gradients: bool) -> None:
+        n_targets, num_target = self.survey.n_targets, self.settings["num_target"]
+        is_per_class = self.n_outputs > n_targets and self.objective.outputs is None
+        if is_per_class and not has_own_gradients:
+            raise ValueError(
+                f"num_class is {self.n_outputs}, but {self.objective.name} has one output. Use "
+                "multi:softprob for several classes."
+            )
+        if num_target not in (None, self.n_outputs, n_targets):
+            raise ValueError(f"num_target is {num_target}, for {self.n_outputs} outputs.")
+
+    def _start_builder(self, pool: ThreadPool) -> TreeBuilder:
+        builder_class = TreeBuilder if self.plan.cell_shape is None else VectorTreeBuilder
+        return builder_class(self.shards, self.plan, self.survey, pool)
 
     def _start_updater(self) -> TreeUpdater:
         assert isinstance(self.source, LocalSource)
@@ -133,6 +139,25 @@ class Trainer:
             fitted_with_missing=has_missing
             or (earlier is not None and earlier.fitted_with_missing),
         )
+
+    def change_trees(self, changes: Settings) -> None:
+        """Later rounds follow these values of parameters that are `OF_EACH_TREE`."""
+        source = self.source
+        if not isinstance(source, LocalSource) or self._updater is not None:
+            raise ValueError(
+                f"{min(changes)} cannot be changed during training on a cluster, or under "
+                "process_type='update'. Only learning_rate can."
+            )
+        assert isinstance(self.shards, LocalShards)
+        self.settings = settings = {**self.settings, **changes}
+        self.plan = dataclasses.replace(
+            self.plan,
+            rules=make_rules(settings, source.schema, source.n_rows),
+            cell_shape=cell_shape(settings, self.objective, self.n_outputs, source.n_rows),
+        )
+        self.shards = source.reopen(self.shards, self.plan)
+        self.shards.set_offsets(np.array(self._offsets))
+        self._builder = self._start_builder(source.pool)
 
     def boost(self, learning_rate: float) -> list[tuple[int, Tree]]:
         """The next round's trees, each with its output."""

@@ -97,6 +97,8 @@ class DMatrix:
     queries: np.ndarray | None = None  # (rows,): a whole number that names each row's query
     feature_weights: np.ndarray | None = None  # (features,)
     _declared_types: list[str] | None = None
+    # There are fewer of these than rows, so they wait for the queries that they belong to.
+    _waiting_weights: np.ndarray | None = None
 
     def __init__(
         self,
@@ -171,6 +173,7 @@ class DMatrix:
         """Writes a file that `DMatrix(fname)` reads. The format is not XGBoost's."""
         if isinstance(self.table, BatchedTable):
             refuse("save_binary")
+        self.refuse_waiting_weights()
         fields = {field: getattr(self, attribute) for field, attribute in _FIELDS.items()}
         given = {field: values for field, values in fields.items() if values is not None}
         write_binary(fname, FileContents(self.table, given))
@@ -194,6 +197,7 @@ class DMatrix:
         # Queries come first, since there may be a weight for each.
         if group is not None or qid is not None:
             self.queries = read_queries(qid, group, n_rows)
+            weight = self._waiting_weights if weight is None else weight
         if label is not None:
             self.set_label(label)
         if weight is not None:
@@ -209,20 +213,31 @@ class DMatrix:
         if feature_types is not None:
             self.feature_types = feature_types
         if feature_weights is not None:
-            self._set_feature_weights(np.array(feature_weights, np.float64))
+            self._set_feature_weights(np.array(feature_weights, np.float64).ravel())
 
     def set_label(self, label: Any) -> None:
         """Sets what to predict."""
         self.labels = read_labels(label, self.num_row()).copy()
 
     def set_weight(self, weight: Any) -> None:
-        """Sets a weight for each row or, if there are queries, for each of those."""
-        if self.queries is None:
-            weights = read_weights(weight, self.num_row(), "weight")
-        else:
+        """Sets a weight for each row or for each query. The queries may be set afterwards."""
+        weights = waiting = None
+        if self.queries is not None:
             weights = read_query_weights(weight, self.queries, "weight")
-        self.weights = copy.copy(weights)
+        elif np.ndim(weight) == 1 and 0 < len(weight) < self.num_row():
+            waiting = read_weights(weight, len(weight), "weight")
+        else:
+            weights = read_weights(weight, self.num_row(), "weight")
+        self.weights, self._waiting_weights = copy.copy(weights), copy.copy(waiting)
         self.cache = {}  # The bins depend on the weights.
+
+    def refuse_waiting_weights(self) -> None:
+        """Raises an error if there are fewer weights than rows, and no queries to explain it."""
+        if self._waiting_weights is not None:
+            raise ValueError(
+                f"weight has {len(self._waiting_weights):,} rows, but X has {self.num_row():,}. "
+                "If there is one for each query, set group or qid."
+            )
 
     def set_base_margin(self, margin: Any) -> None:
         """Sets each row's starting margin. Several outputs may come flat, row after row."""
@@ -251,6 +266,7 @@ class DMatrix:
 
     def get_weight(self) -> np.ndarray:
         """A copy of each row's weight, which is empty if there are none."""
+        self.refuse_waiting_weights()
         return _copy_for_user(self.weights)
 
     def get_base_margin(self) -> np.ndarray:
@@ -343,6 +359,7 @@ class DMatrix:
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> Self:
         """A new `DMatrix` of the rows at these positions. Each row keeps its query."""
+        self.refuse_waiting_weights()
         # NumPy would take an empty list for floats, which cannot index.
         rows = np.arange(self.num_row())[np.asarray(rindex, None if len(rindex) else np.int64)]
         part = copy.copy(self)
@@ -357,6 +374,7 @@ def labelled(data: Any) -> DMatrix:
     """Refuses what cannot be trained or scored on."""
     if not isinstance(data, DMatrix):
         raise TypeError(f"Training and evaluation need a DMatrix, not {type(data).__name__}.")
+    data.refuse_waiting_weights()
     has_bounds = data.lower_bounds is not None and data.upper_bounds is not None
     if (data.labels is None and not has_bounds) or not data.num_row():
         raise ValueError("Training and evaluation each need a DMatrix with rows and a label.")

@@ -70,10 +70,17 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     write_atomically(path, encode(model, "json" if suffix == ".json" else "ubj"))
 
 
+class NoModelFileError(FileNotFoundError, ValueError):
+    """Programs written for XGBoost catch `XGBoostError` here, which is our `ValueError`."""
+
+
 def load(path: str | os.PathLike[str]) -> Model:
     """The contents decide the encoding, whatever the name."""
     source = Path(path).expanduser()
-    _check_size(source.stat().st_size)
+    try:
+        _check_size(source.stat().st_size)
+    except FileNotFoundError as error:
+        raise NoModelFileError(error.errno, error.strerror, error.filename) from None
     return decode(source.read_bytes())
 
 

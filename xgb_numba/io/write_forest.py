@@ -26,7 +26,8 @@ def forest_arrays(forest: Forest, schema: Schema, n_outputs: int) -> TreeArrays:
         "split_conditions": to_float32(np.where(is_leaf, nodes["value"], thresholds)),
         "split_type": has_set,
         "default_left": nodes["default_left"],
-        "base_weights": to_float32(nodes["weight"]),
+        # XGBoost's `hist` repeats each leaf's value here, so some readers take it from here.
+        "base_weights": to_float32(np.where(is_leaf, nodes["value"], nodes["weight"])),
         "loss_changes": to_float32(nodes["gain"]),
         "sum_hessian": to_float32(nodes["cover"]),
         "categories_nodes": holders - forest.starts[tree],

@@ -11,7 +11,7 @@ from xgb_numba.boosting.trainer import Trainer
 from xgb_numba.callback import History, TrainingCallback
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.model.new_categories import with_schema
-from xgb_numba.parameters import checked
+from xgb_numba.parameters import OF_EACH_TREE, checked
 from xgb_numba.tables.text_checks import check_text
 from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.loop import Scores, run_rounds
@@ -37,11 +37,15 @@ class Fit:
             model = dataclasses.replace(model, classes=config.classes)
         self.booster = Booster(model_file=model)
         self.booster.is_training = True
-        self._last_params: Mapping[str, Any] | None = None
+        self._params = self.booster.params
+        self._learning_rate = checked("learning_rate", self._params.get("learning_rate"))
 
     def advance(self) -> Scores:
         """Adds one round, and scores the evaluation sets."""
-        trees, dropout = self.trainer.boost(self._learning_rate()), self.trainer.dropout
+        # A callback that sets a parameter replaces the booster's mapping with a new one.
+        if self.booster.params is not self._params:
+            self._take_params(self.booster.params)
+        trees, dropout = self.trainer.boost(self._learning_rate), self.trainer.dropout
         if dropout is None:
             self.booster.add_round(trees)
         else:  # Dropout has shrunk earlier trees too.
@@ -50,13 +54,12 @@ class Fit:
             return {}
         return dict(zip(self.names, self.trainer.evaluate(), strict=True))
 
-    def _learning_rate(self) -> float:
-        """A callback may set it, which replaces the booster's parameters with a new mapping."""
-        params = self.booster.params
-        if params is not self._last_params:
-            self._last_params = params
-            self._last_rate = checked("learning_rate", params.get("learning_rate"))
-        return self._last_rate
+    def _take_params(self, params: Mapping[str, Any]) -> None:
+        changed = [name for name in OF_EACH_TREE if params.get(name) != self._params.get(name)]
+        if changed:
+            self.trainer.change_trees({name: checked(name, params.get(name)) for name in changed})
+        self._params = params
+        self._learning_rate = checked("learning_rate", params.get("learning_rate"))
 
     def run(self, n_rounds: int, callbacks: Sequence[Any]) -> tuple[Booster, History]:
         shows_progress = self.trainer.settings["verbosity"] > 0
