@@ -148,7 +148,7 @@ def test_record_fields_keep_their_types(value):
 def _lanes(words, out, small, number):
     halves = lanes.load_halves(words, 0, 1, 1) + lanes.load_halves(words, 0, 2, 3)
     lanes.store(out, 0, lanes.where(halves > number, halves * 3, number))
-    spaced = lanes.load_spaced(intrinsics.reinterpret(words, np.int32), 7)
+    spaced = lanes.load_spaced(intrinsics.reinterpret(words, np.int32), 3)
     lanes.store(small, 0, lanes.to_bytes(spaced) - lanes.repeat(np.int8(number)))
     intrinsics.add_pair(words, 3, number, 1)
     floats = lanes.to_float32(halves & 0xFFFFFFF) / 3
@@ -158,7 +158,7 @@ def _lanes(words, out, small, number):
 @quick
 @given(st.lists(words, min_size=16, max_size=16), words)
 def test_lanes(values, number):
-    arrays = np.array(values), np.zeros(8, np.uint32), np.zeros(32, np.int8)
+    arrays = np.array(values), np.zeros(8, np.uint32), np.zeros(64, np.int8)
     assert_same_both_ways(_lanes, *arrays, number)
 
 

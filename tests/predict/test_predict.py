@@ -17,6 +17,7 @@ from xgb_numba.model.nodes import Forest
 from xgb_numba.model.vector_leaves import as_vector_forest
 from xgb_numba.predict import predictor as predict
 from xgb_numba.predict.predictor import Predictor
+from xgb_numba.predict.vector_plan import plan_vector_route
 from xgb_numba.tables.read import read_like
 from xgb_numba.tables.schema import Schema
 
@@ -31,7 +32,10 @@ def margins_by(route, model, X):
         if route == "direct":
             predictor._add_directly(table, margins)
         elif route == "vectors":
-            predictor._add_by_vectors(predictor._plan, table, margins, pool)
+            predictor._add_by_vectors(predictor._top_plan, table, margins, pool)
+        elif route == "bytes":
+            plan = plan_vector_route(predictor._compact, predictor._block_rows, True)
+            predictor._add_by_vectors(plan, table, margins, pool)
         else:
             predictor._add_by_walking(table, margins, pool)
     return margins.T
@@ -58,6 +62,7 @@ def test_random_forests(seed, n_splits, n_outputs, n_rows, dtype):
         ("walk", X),
         ("walk", sparse.csr_array(X)),
         ("vectors", X),
+        ("bytes", X),
         ("vectors", np.asfortranarray(X)),
     ]:
         np.testing.assert_array_equal(margins_by(route, model, rows), expected)
@@ -83,7 +88,33 @@ def test_many_thresholds_many_blocks_and_many_chunks(dtype, monkeypatch):
     assert len(np.unique(model.forest.nodes["threshold"])) > 1000
     by_vectors = margins_by("vectors", model, X)
     np.testing.assert_array_equal(by_vectors, margins_by("walk", model, X))
+    np.testing.assert_array_equal(by_vectors, margins_by("bytes", model, X))
     np.testing.assert_array_equal(by_vectors[::25], naive_margins(model, X[::25]))
+
+
+@pytest.mark.parametrize("depth", [2, 6, 8])
+@pytest.mark.parametrize("gamma", [0, 3])
+def test_symmetric_trees_take_only_their_distinct_tests(depth, gamma):
+    X = random_rows(SCHEMA, 600, 0)
+    y = np.nan_to_num(X) @ [1, 1, -1, 0.01] + np.random.default_rng(0).normal(size=600)
+    fitted = XGBRegressor(n_estimators=9, max_depth=depth, gamma=gamma, grow_policy="symmetric")
+    model = fitted.set_params(feature_types=list("qqqq")).fit(X, y).get_booster().model
+    assert Predictor(model.forest, model.schema, X.dtype)._top_plan.has_few_tests.all() == (
+        depth <= 6
+    )
+    for route in ("vectors", "bytes"):
+        np.testing.assert_array_equal(margins_by(route, model, X), naive_margins(model, X))
+
+
+def test_a_deep_forest_is_planned_whole_once_it_has_predicted_many_rows():
+    X, y = regression(2000, 3)
+    model = XGBRegressor(n_estimators=9, max_depth=8).fit(X, y).get_booster().model
+    predictor, table = Predictor(model.forest, model.schema, X.dtype), read_like(X, model.schema)
+    for _ in range(50):
+        margins = np.tile(model.intercept[:, None], len(X))
+        predictor.add(table, margins, ThreadPool(1))
+    assert len(predictor._worthwhile_plan().node_tests) == len(model.forest.nodes)
+    np.testing.assert_array_equal(margins.T, margins_by("walk", model, X))
 
 
 def test_no_rows_no_trees_and_no_splits():
@@ -146,7 +177,7 @@ def test_vector_leaves_are_walked_once(n_splits, n_outputs):
     model = with_vector_leaves(random_model(1, SCHEMA, n_rounds=6, n_splits=n_splits), n_outputs)
     X = random_rows(SCHEMA, 70, 1).astype(np.float64)
     expected, table = naive_margins(model, X), read_like(X, SCHEMA)
-    for route, rows in [("walk", X), ("walk", sparse.csr_array(X)), ("vectors", X)]:
+    for route, rows in [("walk", X), ("walk", sparse.csr_array(X)), ("vectors", X), ("bytes", X)]:
         np.testing.assert_array_equal(margins_by(route, model, rows), expected)
     predictor, one = Predictor(model.forest, model.schema, X.dtype), model.intercept.copy()
     assert len(predictor._compact.depths) == 6

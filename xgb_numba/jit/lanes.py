@@ -21,7 +21,7 @@ from xgb_numba.jit.extending import I32, I64, call_by_name, compiled_form
 from xgb_numba.jit.scalars import kernel_value, scalar_type
 
 LANES = 8
-BYTE_LANES = 32
+BYTE_LANES = 64
 
 
 def _lane_count(bits_per_element: int) -> int:
@@ -163,8 +163,8 @@ def _load_halves(_: Any, words: Any, start: Any, step: Any, half: Any) -> Any:
 
 
 def load_spaced(buffer: Any, step: int) -> Any:
-    """As many lanes as bytes have, from four runs of eight elements that start `step` apart."""
-    return Lanes(np.concatenate([buffer.run(run * step, LANES) for run in range(4)]))
+    """As many lanes as bytes have, from eight runs of eight elements that start `step` apart."""
+    return Lanes(np.concatenate([buffer.run(run * step, LANES) for run in range(LANES)]))
 
 
 @compiled_form(load_spaced)
@@ -183,7 +183,10 @@ def _load_spaced(_: Any, buffer: Any, step: Any) -> Any:
             count = 2 * left.type.count
             return builder.shuffle_vector(left, right, ir.VectorType(I32, count)([*range(count)]))
 
-        return join(join(load_run(0), load_run(1)), join(load_run(2), load_run(3)))
+        runs = [load_run(run) for run in range(LANES)]
+        while len(runs) > 1:
+            runs = list(map(join, runs[::2], runs[1::2]))
+        return runs[0]
 
     return LanesType(buffer.dtype, BYTE_LANES)(buffer, types.int64), emit
 

@@ -75,7 +75,7 @@ def _count_below(keys: Any, cuts: Ints, stride: int) -> Any:
 
 @inline
 def _rank(keys: Any, cuts: Ints, n_cuts: int, scratch: Ints) -> Any:
-    """For each of 32 lanes, counts the cuts below its key."""
+    """For each of 64 lanes, counts the cuts below its key."""
     if n_cuts <= _FEW_CUTS:
         return _count_below(keys, cuts[:n_cuts], 1)
     # First skip whole sets of eight cuts, then compare each key with all of its next eight at once.
@@ -143,7 +143,7 @@ def _fill_answers(
 def fill_columns(
     forest: CompactForest, columns: ByteColumns, tiles: Ints, n_rows: int, out: Bytes, scratch: Ints
 ) -> None:
-    """Writes a block's columns to `out`. `scratch` has room for `n_rows` keys, and at least 64."""
+    """Writes a block's columns to `out`. `scratch` has room for `n_rows` keys, and at least 128."""
     for index in range(len(columns.groups) - 1):
         group = columns.groups[index]
         keys = tiles[group.used_index * TILE_ROWS :]

@@ -16,16 +16,8 @@ from xgb_numba.jit.threads import ThreadPool, thread_count
 from xgb_numba.model.nodes import Forest, Tree
 from xgb_numba.predict.compact_forest import LatestTree, key_dtype, make_compact
 from xgb_numba.predict.tiles import TILE_ROWS, Batch
-from xgb_numba.predict.vector_plan import plan_vector_route
-from xgb_numba.predict.vector_route import (
-    TOP_LEVELS,
-    TREES_AT_ONCE,
-    VectorJob,
-    VectorPlan,
-    predict_deep,
-    predict_shallow,
-    predict_shallow_vectors,
-)
+from xgb_numba.predict.vector_plan import gains_by_testing_every_node, plan_vector_route
+from xgb_numba.predict.vector_route import TREES_AT_ONCE, VectorJob, VectorPlan, predict_by_vectors
 from xgb_numba.predict.walk import Walk, walk_dense, walk_few_rows, walk_sparse
 from xgb_numba.tables.batched import BatchedTable
 from xgb_numba.tables.schema import Schema
@@ -34,13 +26,15 @@ from xgb_numba.tables.table import Table
 _EMPTY = np.empty(0, np.int32)
 
 _BLOCK_BYTES = 2**18  # so that a block's keys fit in the L2 cache
-_MIN_BLOCK_ROWS = 64
-_MAX_BLOCK_ROWS = 512
+_MIN_BLOCK_ROWS = 128
+_MAX_BLOCK_ROWS = 448  # Columns that lay a power of two apart would compete for the cache's sets.
 _MAX_BATCH_VALUES = 2**20  # for each thread, where a table must be converted to be read
 _MAX_BATCH_WALKS = 2**27  # for each thread, since Ctrl-C is noticed only between batches
+_MIN_VECTOR_ROWS = BYTE_LANES // 2
 _MIN_THREADED_STEPS = 800_000  # in fewer, a thread would not make up for the time to wake it
 _MAX_DIRECT_STEPS = 40_000  # in more, setting up a job for a quicker route pays for itself
 _ROWS_WORTH_A_PLAN = 3000  # planning the vector route takes as long as walking this many
+_ROWS_WORTH_A_WHOLE_PLAN = 150  # for each node of the average tree
 
 
 def _block_rows(n_used: int, dtype: np.dtype) -> int:
@@ -49,7 +43,7 @@ def _block_rows(n_used: int, dtype: np.dtype) -> int:
 
 
 def _padded(count: int) -> int:
-    """Rounds up to a multiple of 32, which also keeps two threads from sharing a cache line."""
+    """Rounds up to a multiple of 64, which also keeps two threads from sharing a cache line."""
     return ceil_div(count, BYTE_LANES) * BYTE_LANES
 
 
@@ -129,11 +123,27 @@ class Predictor:
         self._steps_per_row = self._n_walks * self._compact.max_depth + n_further
         # Reading a value costs about as much as a step.
         self._max_direct_rows = _MAX_DIRECT_STEPS // (self._steps_per_row + schema.n_features)
+        self._block_rows = _block_rows(self._compact.n_used, dtype)
         self._rows_so_far = 0
 
     @cached_property
-    def _plan(self) -> VectorPlan | None:
-        return plan_vector_route(self._compact, _block_rows(self._compact.n_used, self.dtype))
+    def _top_plan(self) -> VectorPlan | None:
+        return plan_vector_route(self._compact, self._block_rows, tests_every_node=False)
+
+    @cached_property
+    def _whole_plan(self) -> VectorPlan | None:
+        if not gains_by_testing_every_node(self._compact):
+            return None
+        return plan_vector_route(self._compact, self._block_rows, tests_every_node=True)
+
+    def _worthwhile_plan(self) -> VectorPlan | None:
+        """A plan is made once doing without it has cost as much as making it would."""
+        if self._rows_so_far <= _ROWS_WORTH_A_PLAN:
+            return None
+        nodes_per_tree = len(self._compact.nodes) / max(self._n_walks, 1)
+        if self._rows_so_far <= _ROWS_WORTH_A_WHOLE_PLAN * nodes_per_tree:
+            return self._top_plan
+        return self._whole_plan or self._top_plan
 
     def pool_for(self, table: Table, n_jobs: int | None) -> ThreadPool:
         n_steps = table.n_rows * self._steps_per_row
@@ -152,11 +162,10 @@ class Predictor:
         if table.n_rows <= self._max_direct_rows and not table.is_sparse:
             self._add_directly(table, margins)
             return
-        # A plan is made once walking has cost as much as making it would.
         self._rows_so_far += table.n_rows
-        is_worthwhile = self._rows_so_far > _ROWS_WORTH_A_PLAN and table.n_rows >= BYTE_LANES
-        if is_worthwhile and not table.is_sparse and self._plan:
-            self._add_by_vectors(self._plan, table, margins, pool)
+        suits_vectors = table.n_rows >= _MIN_VECTOR_ROWS and not table.is_sparse
+        if suits_vectors and (plan := self._worthwhile_plan()):
+            self._add_by_vectors(plan, table, margins, pool)
         else:
             self._add_by_walking(table, margins, pool)
 
@@ -193,13 +202,11 @@ class Predictor:
         column_bytes = aligned_zeros(len(plan.columns.answer_starts) * rows_at_once, np.int8)
         scratch = aligned_zeros(rows_at_once, key_dtype(self.dtype))
         exits = aligned_zeros(TREES_AT_ONCE * rows_at_once, np.int8)
-        shallow = predict_shallow_vectors if self._compact.has_vector_leaves else predict_shallow
-        function = predict_deep if self._compact.max_depth > TOP_LEVELS else shallow
         for batch in _batches(table, self.forest.n_trees, self._compact.n_used, margins, pool):
             job = VectorJob(
                 plan=plan, batch=batch, column_bytes=column_bytes, scratch=scratch, exits=exits
             )
-            pool.run(function, job, _n_blocks(batch))
+            pool.run(predict_by_vectors, job, _n_blocks(batch))
 
 
 class RunningMargins:

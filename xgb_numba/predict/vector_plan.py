@@ -21,8 +21,6 @@ from xgb_numba.predict.compact_forest import DEFAULT_LEFT, IS_SET, CompactForest
 from xgb_numba.predict.tiles import TILE_ROWS
 from xgb_numba.predict.vector_route import (
     N_EXITS,
-    SUBTREE_LEVELS,
-    SUBTREE_WAYS,
     TEST,
     TOP_LEVELS,
     VectorPlan,
@@ -33,6 +31,7 @@ from xgb_numba.predict.vector_route import (
 _MAX_ANSWERS_PER_WORD = 64
 _FREE_ANSWERS = 2**22
 _MAX_BLOCK_BYTES = 2**26
+_MAX_TESTED_DEPTH = 14  # Such a tree has few enough nodes for 16 bits to count.
 
 
 def _top_nodes(forest: CompactForest) -> tuple[np.ndarray, np.ndarray]:
@@ -177,23 +176,68 @@ def _plan_columns(
     return columns, tests
 
 
-def plan_vector_route(forest: CompactForest, block_rows: int) -> VectorPlan | None:
+def _use_distinct_tests(
+    top_tests: np.ndarray, is_split: np.ndarray, exit_nodes: np.ndarray
+) -> np.ndarray:
+    """Rewrites the tests and exits of each tree that has few distinct tests, and says which do."""
+    words = top_tests.view(np.int64)
+    # Every exit below a leaf leads to that leaf, so it may as well repeat the root's test.
+    asked = np.where(is_split, words, words[:, 1:2])
+    ordered = np.sort(asked, axis=1)
+    ranks = np.cumsum(np.diff(ordered, prepend=ordered[:, :1]) != 0, axis=1)
+    has_few = ranks[:, -1] < TOP_LEVELS
+
+    trees = np.flatnonzero(has_few)[:, None]
+    distinct = np.repeat(ordered[has_few, :1], TOP_LEVELS, axis=1)
+    np.put_along_axis(distinct, ranks[has_few], ordered[has_few], axis=1)
+    bits = (asked[has_few, :, None] == distinct[:, None, :]).argmax(axis=2)
+    # An exit now spells the answers to those tests. Following them shows where it leads.
+    answers, positions = np.arange(N_EXITS), np.ones((len(trees), N_EXITS), np.int64)
+    for _ in range(TOP_LEVELS):
+        positions = 2 * positions + (answers >> np.take_along_axis(bits, positions, axis=1) & 1)
+    exit_nodes[has_few] = exit_nodes[trees, positions - N_EXITS]
+    words[has_few, :TOP_LEVELS] = distinct
+    return has_few
+
+
+def gains_by_testing_every_node(forest: CompactForest) -> bool:
+    """A step by bytes is quicker than one by keys, but each further column must be filled."""
+    # Both are measured, in units of the time that such a step saves when it splits on a number.
+    saving = np.maximum(forest.depths - TOP_LEVELS, 0).sum() * (3 if forest.has_sets else 1)
+    cost = 4 * forest.n_used + np.count_nonzero(forest.flags & IS_SET) / SETS_PER_COLUMN
+    # A walk by keys can stop early, which counts in trees that are deep and so uneven.
+    return bool(cost < saving) and forest.max_depth <= _MAX_TESTED_DEPTH
+
+
+def plan_vector_route(
+    forest: CompactForest, block_rows: int, tests_every_node: bool
+) -> VectorPlan | None:
     """Returns None where the forest must be walked."""
     top_nodes, is_split = _top_nodes(forest)
-    split_nodes = top_nodes[:, :N_EXITS][is_split]
-    planned = _plan_columns(forest, split_nodes, block_rows) if len(split_nodes) else None
+    inner_nodes, exit_nodes = top_nodes[:, :N_EXITS], top_nodes[:, N_EXITS:].copy()
+    if tests_every_node:
+        nodes = np.arange(len(forest.nodes))
+        is_tested = forest.nodes["left"] != nodes
+    else:
+        nodes, is_tested = inner_nodes, is_split
+    planned = _plan_columns(forest, nodes[is_tested], block_rows) if is_tested.any() else None
     if planned is None:
         return None
-    columns, split_tests = planned
-    tests = np.zeros(is_split.shape, TEST)
+    tests = np.zeros(nodes.shape, TEST)
     tests["limit"] = HIGHEST_BYTE
-    tests[is_split] = split_tests
-    exit_nodes = top_nodes[:, N_EXITS:].ravel()
+    columns, tests[is_tested] = planned
+    top_tests = tests
+    if tests_every_node:
+        top_tests = tests[inner_nodes]
+        tests["left"] = forest.nodes["left"] - forest.roots[:-1].repeat(np.diff(forest.roots))
+    has_few_tests = _use_distinct_tests(top_tests, is_split, exit_nodes)
     return VectorPlan(
         forest=forest,
         columns=columns,
-        n_lower_subtrees=SUBTREE_WAYS if forest.max_depth > SUBTREE_LEVELS else 0,
-        tests=tests,
+        node_tests=tests if tests_every_node else np.empty(0, TEST),
+        top_tests=top_tests,
+        has_few_tests=has_few_tests.view(np.uint8),
         exit_nodes=exit_nodes,
-        exit_values=np.ascontiguousarray(forest.values[exit_nodes].T),
+        exit_values=np.ascontiguousarray(forest.values[exit_nodes.ravel()].T),
+        is_deep=forest.max_depth > TOP_LEVELS,
     )

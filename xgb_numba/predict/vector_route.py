@@ -1,4 +1,4 @@
-"""Prediction for many rows: the top splits of each tree are tested on 32 rows at once, in bytes.
+"""Prediction for many rows: the top splits of each tree are tested on 64 rows at once, in bytes.
 
 Three levels of a tree make a *subtree*, whose seven tests choose one of eight ways out without a
 branch. The top six levels are one upper subtree and eight lower ones, with 64 *exits* in all:
@@ -8,10 +8,13 @@ branch. The top six levels are one upper subtree and eight lower ones, with 64 *
              4     5     6     7
             8 9  10 11 12 13 14 15          the subtree below each of these adds 0 to 7
 
-Rows walk whatever lies deeper than an exit.
+A symmetric tree asks only six distinct tests, so their answers serve as the six bits of its exit.
+
+Rows walk whatever lies deeper than an exit: by bytes if the plan has a test for every node, and
+otherwise by keys.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +22,7 @@ from xgb_numba.jit.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.lanes import BYTE_LANES, load, repeat, store, where
 from xgb_numba.jit.maths import ceil_div
-from xgb_numba.jit.structs import Struct
+from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.predict.byte_columns import HIGHEST_BYTE, ByteColumns, fill_columns
 from xgb_numba.predict.compact_forest import CompactForest
 from xgb_numba.predict.tiles import Batch, fill_tiles
@@ -32,18 +35,27 @@ N_EXITS = 2**TOP_LEVELS
 # The leaves of this many trees are added to a margin between its load and its store.
 TREES_AT_ONCE = 4
 
-# `start` is where the test's column starts in a block. A leaf has the limit HIGHEST_BYTE, which
-# sends every row left.
-TEST = np.dtype([("start", np.int32), ("mask", np.int8), ("limit", np.int8)], align=True)
+# A leaf has the limit HIGHEST_BYTE, which sends every row left, to itself.
+TEST = np.dtype(
+    [
+        ("start", np.int32),  # where its column starts in a block
+        ("left", np.uint16),  # its left child's position in the tree, which the right one follows
+        ("mask", np.int8),
+        ("limit", np.int8),
+    ]
+)
 
 
 class VectorPlan(Struct):
     forest: CompactForest
     columns: ByteColumns
-    n_lower_subtrees: int  # 8, or 0 where no tree is deep enough to have any
-    tests: Records  # TEST (trees, N_EXITS), numbered as in the drawing
+    node_tests: Records  # TEST for each node of the forest, or empty if only the top has tests
+    top_tests: Records  # TEST (trees, N_EXITS), numbered as in the drawing
+    # For each tree: whether its top has at most six distinct tests. If so, only those are listed.
+    has_few_tests: Bytes
     exit_nodes: Ints  # (trees, N_EXITS): the node that each exit leads to
     exit_values: Floats  # (leaf_size, trees, N_EXITS): and that node's values
+    is_deep: Const[bool]  # whether any tree goes on below its exits
 
 
 class VectorJob(Struct):
@@ -63,7 +75,7 @@ def _load_test(tests: Records, node: int, column_bytes: Bytes) -> tuple[Bytes, A
 
 @inline
 def _choose(plan: VectorPlan, test: tuple[Bytes, Any, Any], row: int, left: Any, right: Any) -> Any:
-    """For each of 32 rows, takes `left` or `right` as the test says."""
+    """For each of 64 rows, takes `left` or `right` as the test says."""
     column, mask, limit = test
     codes = load(column, row) & mask if plan.columns.has_masks else load(column, row)
     return where(codes > limit, right, left)
@@ -99,103 +111,120 @@ def _follow_subtree(
         store(exits, row, chosen)
 
 
+@inline
+def _answer_few_tests(plan: VectorPlan, tests: Records, column_bytes: Bytes, exits: Bytes) -> None:
+    """Each of six tests gives one bit of the exit."""
+    for row in range(0, len(exits), BYTE_LANES):
+        chosen = repeat(np.int8(0))
+        for bit in range(TOP_LEVELS):
+            test = _load_test(tests, bit, column_bytes)
+            chosen = _choose(plan, test, row, chosen, chosen + (1 << bit))
+        store(exits, row, chosen)
+
+
 @helper
 def _find_exits(plan: VectorPlan, tree: int, column_bytes: Bytes, n_rows: int, out: Bytes) -> None:
     """Writes the exit that each row takes from the top of a tree."""
-    tests = plan.tests[tree * N_EXITS :]
+    tests = plan.top_tests[tree * N_EXITS :]
     exits = out[: ceil_div(n_rows, BYTE_LANES) * BYTE_LANES]
+    if plan.has_few_tests[tree]:
+        _answer_few_tests(plan, tests, column_bytes, exits)
+        return
     _follow_subtree(plan, tests, 1, column_bytes, True, exits)
-    for node in range(SUBTREE_WAYS, SUBTREE_WAYS + plan.n_lower_subtrees):
+    for node in range(SUBTREE_WAYS, 2 * SUBTREE_WAYS):
         if tests[node].limit != HIGHEST_BYTE:
             _follow_subtree(plan, tests, node, column_bytes, False, exits)
 
 
-@helper
-def _read_block(job: VectorJob, first_row: int, n_rows: int, thread: int) -> tuple[Bytes, bool]:
-    """Fills a thread's tiles and columns. Returns the columns, and whether a value is missing."""
+class _Block(NamedTuple):
+    """The rows of one task, as its thread has read them."""
+
+    first_row: int
+    n_rows: int
+    tiles: Ints
+    has_missing: bool
+    column_bytes: Bytes
+
+
+@inline
+def _read_block(job: VectorJob, block: int, thread: int) -> _Block:
     forest, columns, batch = job.plan.forest, job.plan.columns, job.batch
+    first_row = block * batch.block_rows
+    n_rows = min(batch.block_rows, batch.n_rows - first_row)
     tiles = batch.keys[thread * batch.keys_per_thread :]
     column_bytes = job.column_bytes[thread * len(columns.answer_starts) * batch.block_rows :]
     scratch = job.scratch[thread * batch.block_rows :]
     has_missing = fill_tiles(batch, forest.used_features[: forest.n_used], first_row, n_rows, tiles)
     fill_columns(forest, columns, tiles, n_rows, column_bytes, scratch)
-    return column_bytes, has_missing
+    return _Block(first_row, n_rows, tiles, has_missing, column_bytes)
 
 
 @inline
 def _add_exit_values(
-    values: Floats, exits: Bytes, block_rows: int, n_trees: int, margins: Floats
+    job: VectorJob, rows: _Block, first_tree: int, count: int, exits: Bytes
 ) -> None:
-    """Adds the leaves of some neighbouring trees to the margins of one output."""
-    for row in range(len(margins)):
-        margin = margins[row]
-        for tree in range(n_trees):
-            margin += values[tree * N_EXITS + exits[tree * block_rows + row]]
-        margins[row] = margin
+    """Adds the leaves of some neighbouring trees, which end at their exits and share outputs."""
+    batch, forest, block_rows = job.batch, job.plan.forest, job.batch.block_rows
+    for place in range(forest.leaf_size):
+        output = forest.outputs[first_tree] + place
+        margins = batch.margins[output * batch.output_stride + rows.first_row :]
+        values = job.plan.exit_values[(place * len(forest.outputs) + first_tree) * N_EXITS :]
+        for row in range(rows.n_rows):
+            margin = margins[row]
+            for tree in range(count):
+                margin += values[tree * N_EXITS + exits[tree * block_rows + row]]
+            margins[row] = margin
 
 
-@task
-def predict_shallow(job: VectorJob, block: int, thread: int) -> None:
-    """Predicts a block of rows with a forest in which every exit is a leaf."""
-    plan, batch = job.plan, job.batch
-    block_rows, outputs = batch.block_rows, plan.forest.outputs
-    first_row = block * block_rows
-    n_rows = min(block_rows, batch.n_rows - first_row)
-    exits = job.exits[thread * TREES_AT_ONCE * block_rows :]
-    column_bytes, _ = _read_block(job, first_row, n_rows, thread)
-    for first_tree in range(0, len(outputs), TREES_AT_ONCE):
-        trees = range(first_tree, min(first_tree + TREES_AT_ONCE, len(outputs)))
-        n_same_output = 0
-        for tree in trees:
-            _find_exits(plan, tree, column_bytes, n_rows, exits[(tree - first_tree) * block_rows :])
-            n_same_output += outputs[tree] == outputs[first_tree]
-        for tree in trees:
-            margins = batch.margins[outputs[tree] * batch.output_stride + first_row :][:n_rows]
-            values = plan.exit_values[tree * N_EXITS :]
-            if n_same_output == TREES_AT_ONCE:
-                _add_exit_values(values, exits, block_rows, TREES_AT_ONCE, margins)
-                break
-            own_exits = exits[(tree - first_tree) * block_rows :]
-            _add_exit_values(values, own_exits, block_rows, 1, margins)
+@inline
+def _child(plan: VectorPlan, test: Any, column_bytes: Bytes, row: int) -> int:
+    code = column_bytes[test.start + row]
+    return test.left + ((code & test.mask if plan.columns.has_masks else code) > test.limit)
 
 
-@task
-def predict_shallow_vectors(job: VectorJob, block: int, thread: int) -> None:
-    """The same for vector leaves, where the exits of each tree serve every output."""
-    plan, batch = job.plan, job.batch
-    block_rows, n_trees = batch.block_rows, len(plan.forest.outputs)
-    first_row = block * block_rows
-    n_rows = min(block_rows, batch.n_rows - first_row)
-    exits = job.exits[thread * TREES_AT_ONCE * block_rows :]
-    column_bytes, _ = _read_block(job, first_row, n_rows, thread)
-    for first_tree in range(0, n_trees, TREES_AT_ONCE):
-        count = min(TREES_AT_ONCE, n_trees - first_tree)
-        for place in range(count):
-            _find_exits(plan, first_tree + place, column_bytes, n_rows, exits[place * block_rows :])
-        for output in range(plan.forest.leaf_size):
-            margins = batch.margins[output * batch.output_stride + first_row :][:n_rows]
-            values = plan.exit_values[(output * n_trees + first_tree) * N_EXITS :]
-            if count == TREES_AT_ONCE:  # As a constant, it lets the compiler unroll the loop.
-                _add_exit_values(values, exits, block_rows, TREES_AT_ONCE, margins)
-            else:
-                _add_exit_values(values, exits, block_rows, count, margins)
-
-
-@task
-def predict_deep(job: VectorJob, block: int, thread: int) -> None:
-    """Predicts a block of rows, which walk on from the exits that they take."""
+@inline
+def _add_deep_leaves(job: VectorJob, rows: _Block, tree: int, exits: Bytes, thread: int) -> None:
+    """Walks the rows on from their exits, and adds the leaves that they reach."""
     plan, batch, forest = job.plan, job.batch, job.plan.forest
-    first_row = block * batch.block_rows
-    n_rows = min(batch.block_rows, batch.n_rows - first_row)
-    exits = job.exits[thread * TREES_AT_ONCE * batch.block_rows :]
-    tiles = batch.keys[thread * batch.keys_per_thread :]
     positions = batch.positions[thread * batch.positions_per_thread :]
-    column_bytes, has_missing = _read_block(job, first_row, n_rows, thread)
-    for tree in range(len(forest.outputs)):
-        _find_exits(plan, tree, column_bytes, n_rows, exits)
-        exit_nodes = plan.exit_nodes[tree * N_EXITS :]
-        for row in range(n_rows):
+    exit_nodes, n_levels = plan.exit_nodes[tree * N_EXITS :], forest.depths[tree] - TOP_LEVELS
+    tests, column_bytes = plan.node_tests, rows.column_bytes
+    counted_from = 0  # the node of the forest that position 0 stands for
+    if len(tests) > 0:
+        counted_from = forest.roots[tree]
+        own_tests = tests[counted_from:]
+        for row in range(rows.n_rows):
+            positions[row] = _child(plan, tests[exit_nodes[exits[row]]], column_bytes, row)
+        for _ in range(n_levels - 1):
+            for row in range(rows.n_rows):
+                positions[row] = _child(plan, own_tests[positions[row]], column_bytes, row)
+    else:
+        for row in range(rows.n_rows):
             positions[row] = exit_nodes[exits[row]]
-        n_levels = forest.depths[tree] - TOP_LEVELS
-        descend_rows(forest, tiles, has_missing, n_levels, positions, n_rows)
-        add_leaves(forest, tree, positions[:n_rows], batch, first_row)
+        descend_rows(forest, rows.tiles, rows.has_missing, n_levels, positions, rows.n_rows)
+    add_leaves(forest, tree, positions[: rows.n_rows], counted_from, batch, rows.first_row)
+
+
+@task
+def predict_by_vectors(job: VectorJob, block: int, thread: int) -> None:
+    """Predicts a block of rows."""
+    plan, block_rows = job.plan, job.batch.block_rows
+    outputs, depths = plan.forest.outputs, plan.forest.depths
+    exits = job.exits[thread * TREES_AT_ONCE * block_rows :]
+    rows = _read_block(job, block, thread)
+    for first in range(0, len(outputs), TREES_AT_ONCE):
+        trees = range(first, min(first + TREES_AT_ONCE, len(outputs)))
+        n_alike = 0
+        for tree in trees:
+            own_exits = exits[(tree - first) * block_rows :]
+            _find_exits(plan, tree, rows.column_bytes, rows.n_rows, own_exits)
+            n_alike += (outputs[tree] == outputs[first]) & (depths[tree] <= TOP_LEVELS)
+        if n_alike == TREES_AT_ONCE:
+            _add_exit_values(job, rows, first, TREES_AT_ONCE, exits)
+            continue
+        for tree in trees:
+            own_exits = exits[(tree - first) * block_rows :]
+            if plan.is_deep and depths[tree] > TOP_LEVELS:
+                _add_deep_leaves(job, rows, tree, own_exits, thread)
+            else:
+                _add_exit_values(job, rows, tree, 1, own_exits)

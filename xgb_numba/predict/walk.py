@@ -104,13 +104,13 @@ def descend_rows(
 
 @inline
 def add_leaves(
-    forest: CompactForest, tree: int, leaves: Ints, batch: Batch, first_row: int
+    forest: CompactForest, tree: int, leaves: Ints, counted_from: int, batch: Batch, first_row: int
 ) -> None:
-    """Adds the value of each row's leaf to its margin."""
+    """Adds the value of each row's leaf to its margin. Leaves are counted from the given node."""
     leaf_size = forest.leaf_size if forest.has_vector_leaves else 1
     for place in range(leaf_size):
         margins = batch.margins[(forest.outputs[tree] + place) * batch.output_stride + first_row :]
-        values = forest.values[place:]
+        values = forest.values[counted_from * leaf_size + place :]
         for row in range(len(leaves)):
             margins[row] += values[leaves[row] * leaf_size]
 
@@ -194,7 +194,7 @@ def walk_dense(job: Walk, block: int, thread: int) -> None:
         for row in range(n_rows):
             positions[row] = root
         descend_rows(forest, tiles, has_missing, forest.depths[tree], positions, n_rows)
-        add_leaves(forest, tree, positions[:n_rows], batch, first_row)
+        add_leaves(forest, tree, positions[:n_rows], 0, batch, first_row)
         if len(batch.leaves):
             for row in range(n_rows):
                 batch.leaves[(first_row + row) * n_trees + tree] = positions[row] - root
