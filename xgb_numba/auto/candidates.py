@@ -20,7 +20,7 @@ from xgb_numba.objectives.record import Settings
 from xgb_numba.tables.table import Table
 
 _MANY_VALUES = 12
-_N_NUMBERS, _N_CATEGORIES, _N_KEPT = 8, 6, 12  # the columns that are paired, and the pairs kept
+_N_NUMBERS, _N_CATEGORIES, _N_KEPT = 10, 6, 24  # the columns that are paired, and the pairs kept
 _MAX_LINEAR_SOURCES = 64
 _SHORT_FIT_ROWS, _SHORT_FIT_TREES = 8000, 60
 _SHORT_FIT = {
@@ -80,14 +80,27 @@ def choose_combinations(
         gains = _short_fit(Part(table, targets), settings).gains[len(encoded) :]
         best = np.argsort(-gains, kind="stable")[:_N_KEPT]
         chosen = [recipes[place] for place in best if gains[place] > 0]
+    return chosen + _linear_fits(columns, ranked, chosen)
 
+
+def _linear_fits(columns: Columns, ranked: Sequence[int], pairs: Sequence[Recipe]) -> list[Recipe]:
+    """One of the plain columns, and one that also reads the pairs, and so can follow a curve.
+
+    Their sources are positions, so the `pairs` must be the next columns to be added.
+    """
     categorical = columns.table.schema.n_categories
     numbers = [position for position in ranked if categorical.get(position, 0) <= 2]
-    if len(numbers) > 1:
-        sources = tuple(sorted(numbers[:_MAX_LINEAR_SOURCES]))
-        for response in range(columns.rows.responses.shape[1]):
-            chosen.append(Recipe("linear", sources, response=response))
-    return chosen
+    plain = tuple(sorted(numbers[:_MAX_LINEAR_SOURCES]))
+    if len(plain) < 2:
+        return []
+    # A sum of two columns would tell a linear fit nothing new.
+    added = {columns.add(recipe): recipe for recipe in pairs}
+    curved = plain + tuple(position for position in added if added[position].kind != "sum")
+    return [
+        Recipe("linear", sources, response=response)
+        for sources in dict.fromkeys([plain, curved])
+        for response in range(columns.rows.responses.shape[1])
+    ]
 
 
 class _ShortFit(NamedTuple):

@@ -30,20 +30,20 @@ class Lineup(NamedTuple):
 _PLAIN = {
     "max_depth": 6,
     "max_bin": 256,
-    "reg_lambda": 3.0,
-    "subsample": 0.8,
+    "reg_lambda": 2.0,
+    "subsample": 0.9,
     "min_child_weight": 0.001,
 }
 _SYMMETRIC = _PLAIN | {"grow_policy": "symmetric", "max_bin": 128}
-_RANDOM_CUTS = _PLAIN | {"extra_trees": True, "max_depth": 8, "max_bin": 64}
+_RANDOM_CUTS = _PLAIN | {"extra_trees": True, "max_depth": 8}
 _SHALLOW = _PLAIN | {"max_depth": 3}
-_ON_COMBINED = {"colsample_bytree": 0.5, "max_bin": 64}
+_ON_COMBINED = {"colsample_bytree": 0.5, "max_bin": 128}
 
 _NORMAL = [
     Member("ordinary", "encoded", _PLAIN),
     Member("symmetric, combined", "combined", _SYMMETRIC | _ON_COMBINED),
     Member("random cuts", "encoded", _RANDOM_CUTS),
-    Member("symmetric", "encoded", _SYMMETRIC),
+    Member("symmetric", "encoded", _SYMMETRIC | {"colsample_bylevel": 0.5}),
 ]
 _HIGH = [
     *_NORMAL,
@@ -63,7 +63,9 @@ def choose_lineup(
     effort: str, may_combine: bool, has_categories: bool, n_rows: int, n_outputs: int
 ) -> Lineup:
     if effort == "normal":
-        lineup = Lineup(_NORMAL, _count_folds(2500, n_rows), 0.16, 500, 0.08, (100, 1000))
+        # A fit that chooses no combined columns spends that time on smaller steps.
+        final = (0.08, (100, 1000)) if may_combine else (0.06, (130, 1300))
+        lineup = Lineup(_NORMAL, _count_folds(2500, n_rows), 0.16, 500, *final)
     else:
         lineup = Lineup(_HIGH, _count_folds(8000, n_rows), 0.12, 1000, 0.05, (200, 2500))
     further = [_FOR_LARGE] if has_categories and n_rows > _ROWS_FOR_FEWER else []
@@ -90,10 +92,11 @@ def _count_folds(enough_rows: int, n_rows: int) -> int:
 
 
 def _uncombined(member: Member) -> Member:
-    """It still differs from the other members, since each of its trees sees half the columns."""
+    """Deeper trees and finer bins make up for some of what the combined columns would give."""
     if member.view != "combined":
         return member
-    return Member(member.name.replace("combined", "sampled"), "encoded", member.params)
+    params = {**member.params, "max_depth": member.params["max_depth"] + 2, "max_bin": 256}
+    return Member(member.name.replace("combined", "deeper"), "encoded", params)
 
 
 def _deepened(member: Member, n_rows: int) -> Member:

@@ -38,7 +38,7 @@ def _describe(recipe: Recipe, sources: list[str], responses: list[str]) -> str:
     if recipe.kind == "count":
         return f"frequency of {' and '.join(sources)}"
     if recipe.kind == "linear":
-        return f"linear fit of {responses[recipe.response]}"
+        return f"linear fit of {responses[recipe.response]} on {len(sources)} columns"
     a, b = sources
     if recipe.kind == "product":
         return f"{a} * {b}"
