@@ -12,9 +12,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import optuna
 import pandas as pd
 import polars as pl
 import xgboost
+from optuna.samplers import RandomSampler
 from sklearn.model_selection import GridSearchCV
 
 import xgb_numba
@@ -145,10 +147,30 @@ def search(library, data, params):
     return partial(GridSearchCV(model, grid, cv=2).fit, data.X, data.y)
 
 
+def tuning(library, data, params):
+    """30 trials, which are drawn at random so that both libraries get the same."""
+    training, test = data.split()
+
+    def error(trial):
+        drawn = {
+            "max_depth": trial.suggest_int("max_depth", 3, 9),
+            "learning_rate": trial.suggest_float("learning_rate", 0.03, 0.3, log=True),
+            "min_child_weight": trial.suggest_float("min_child_weight", 1, 30, log=True),
+            "subsample": trial.suggest_float("subsample", 0.6, 1),
+            "colsample_bytree": trial.suggest_float("colsample_bytree", 0.6, 1),
+        }
+        model = library.XGBRegressor(**params | drawn).fit(training.X, training.y)
+        return np.mean((model.predict(test.X) - test.y) ** 2)
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    return lambda: optuna.create_study(sampler=RandomSampler(0)).optimize(error, 30)
+
+
 CALLS = {
     "train": native(lambda lib, params, data: lib.train(params, lib.DMatrix(*data[1:]), 100)),
     "cv": native(lambda lib, params, data: lib.cv(params, lib.DMatrix(*data[1:]), 40)),
     "GridSearchCV": search,
+    "Optuna": tuning,
     "fit, pandas": on_frame(pd.DataFrame),
     "fit, polars": on_frame(pl.DataFrame),
     "predict, pandas": on_frame(pd.DataFrame, 10**6),
