@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from xgb_numba.jit.extending import I32, compiled_form
+from xgb_numba.jit.extending import compiled_form
 from xgb_numba.jit.lanes import Lanes, LanesType, vector_address
 
 QUAD = 4
@@ -44,20 +44,3 @@ def _to_float64(_: Any, quad: Any) -> Any:
         return builder.sitofp(args[0], context.get_value_type(result))
 
     return result(quad), emit
-
-
-def add_up(quad: Any) -> Any:
-    """The sum of four floats, in an order that is the same on every CPU."""
-    first, second, third, fourth = quad.values
-    return (first + third) + (second + fourth)
-
-
-@compiled_form(add_up)
-def _add_up(_: Any, quad: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, second, third, fourth = (
-            builder.extract_element(args[0], I32(lane)) for lane in range(QUAD)
-        )
-        return builder.fadd(builder.fadd(first, third), builder.fadd(second, fourth))
-
-    return types.float64(quad), emit

@@ -17,7 +17,13 @@ from xgb_numba.model.nodes import Forest, Tree
 from xgb_numba.predict.compact_forest import LatestTree, key_dtype, make_compact
 from xgb_numba.predict.tiles import TILE_ROWS, Batch
 from xgb_numba.predict.vector_plan import gains_by_testing_every_node, plan_vector_route
-from xgb_numba.predict.vector_route import TREES_AT_ONCE, VectorJob, VectorPlan, predict_by_vectors
+from xgb_numba.predict.vector_route import (
+    TREES_AT_ONCE,
+    VectorJob,
+    VectorPlan,
+    predict_by_vectors,
+    predict_shallow_vector_leaves,
+)
 from xgb_numba.predict.walk import Walk, walk_dense, walk_few_rows, walk_sparse
 from xgb_numba.tables.batched import BatchedTable
 from xgb_numba.tables.schema import Schema
@@ -202,11 +208,19 @@ class Predictor:
         column_bytes = aligned_zeros(len(plan.columns.answer_starts) * rows_at_once, np.int8)
         scratch = aligned_zeros(rows_at_once, key_dtype(self.dtype))
         exits = aligned_zeros(TREES_AT_ONCE * rows_at_once, np.int8)
+        sums = aligned_zeros(plan.exit_width * rows_at_once, np.float64)
+        adds_vectors = plan.forest.has_vector_leaves and not plan.is_deep
+        function = predict_shallow_vector_leaves if adds_vectors else predict_by_vectors
         for batch in _batches(table, self.forest.n_trees, self._compact.n_used, margins, pool):
             job = VectorJob(
-                plan=plan, batch=batch, column_bytes=column_bytes, scratch=scratch, exits=exits
+                plan=plan,
+                batch=batch,
+                column_bytes=column_bytes,
+                scratch=scratch,
+                exits=exits,
+                sums=sums,
             )
-            pool.run(predict_by_vectors, job, _n_blocks(batch))
+            pool.run(function, job, _n_blocks(batch))
 
 
 class RunningMargins:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xgb_numba.jit.buffers import Ints, Records
+from xgb_numba.jit.buffers import Ints, Records, aligned_zeros
 from xgb_numba.jit.decorators import kernel
 from xgb_numba.jit.lanes import LANES
+from xgb_numba.jit.maths import ceil_div
 from xgb_numba.model.nodes import goes_right
 from xgb_numba.predict.byte_columns import (
     CUTS_PER_COLUMN,
@@ -231,6 +232,9 @@ def plan_vector_route(
         top_tests = tests[inner_nodes]
         tests["left"] = forest.nodes["left"] - forest.roots[:-1].repeat(np.diff(forest.roots))
     has_few_tests = _use_distinct_tests(top_tests, is_split, exit_nodes)
+    width = ceil_div(forest.leaf_size, LANES) * LANES if forest.has_vector_leaves else 1
+    exit_values = aligned_zeros(exit_nodes.size * width, np.float64).reshape(-1, width)
+    exit_values[:, : forest.leaf_size] = forest.values.take(exit_nodes.ravel(), axis=0)
     return VectorPlan(
         forest=forest,
         columns=columns,
@@ -238,6 +242,7 @@ def plan_vector_route(
         top_tests=top_tests,
         has_few_tests=has_few_tests.view(np.uint8),
         exit_nodes=exit_nodes,
-        exit_values=np.ascontiguousarray(forest.values[exit_nodes.ravel()].T),
+        exit_values=exit_values,
+        exit_width=width,
         is_deep=forest.max_depth > TOP_LEVELS,
     )

@@ -20,7 +20,7 @@ import numpy as np
 
 from xgb_numba.jit.buffers import Bytes, Floats, Ints, Records
 from xgb_numba.jit.decorators import helper, inline, task
-from xgb_numba.jit.lanes import BYTE_LANES, load, repeat, store, where
+from xgb_numba.jit.lanes import BYTE_LANES, LANES, load, repeat, store, where
 from xgb_numba.jit.maths import ceil_div
 from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.predict.byte_columns import HIGHEST_BYTE, ByteColumns, fill_columns
@@ -54,7 +54,8 @@ class VectorPlan(Struct):
     # For each tree: whether its top has at most six distinct tests. If so, only those are listed.
     has_few_tests: Bytes
     exit_nodes: Ints  # (trees, N_EXITS): the node that each exit leads to
-    exit_values: Floats  # (leaf_size, trees, N_EXITS): and that node's values
+    exit_values: Floats  # (trees, N_EXITS, exit_width): and that node's values
+    exit_width: int  # 1, or the size of a vector leaf in whole lanes
     is_deep: Const[bool]  # whether any tree goes on below its exits
 
 
@@ -64,6 +65,7 @@ class VectorJob(Struct):
     column_bytes: Bytes  # (threads, columns, block_rows)
     scratch: Ints  # (threads, block_rows)
     exits: Bytes  # (threads, TREES_AT_ONCE, block_rows): the exit that each row takes
+    sums: Floats  # (threads, block_rows, exit_width): scratch space for vector leaves
 
 
 @inline
@@ -163,17 +165,16 @@ def _read_block(job: VectorJob, block: int, thread: int) -> _Block:
 def _add_exit_values(
     job: VectorJob, rows: _Block, first_tree: int, count: int, exits: Bytes
 ) -> None:
-    """Adds the leaves of some neighbouring trees, which end at their exits and share outputs."""
-    batch, forest, block_rows = job.batch, job.plan.forest, job.batch.block_rows
-    for place in range(forest.leaf_size):
-        output = forest.outputs[first_tree] + place
-        margins = batch.margins[output * batch.output_stride + rows.first_row :]
-        values = job.plan.exit_values[(place * len(forest.outputs) + first_tree) * N_EXITS :]
-        for row in range(rows.n_rows):
-            margin = margins[row]
-            for tree in range(count):
-                margin += values[tree * N_EXITS + exits[tree * block_rows + row]]
-            margins[row] = margin
+    """Adds the leaves of some neighbouring trees, which end at their exits and share an output."""
+    batch, block_rows = job.batch, job.batch.block_rows
+    output = job.plan.forest.outputs[first_tree]
+    margins = batch.margins[output * batch.output_stride + rows.first_row :]
+    values = job.plan.exit_values[first_tree * N_EXITS :]
+    for row in range(rows.n_rows):
+        margin = margins[row]
+        for tree in range(count):
+            margin += values[tree * N_EXITS + exits[tree * block_rows + row]]
+        margins[row] = margin
 
 
 @inline
@@ -212,19 +213,63 @@ def predict_by_vectors(job: VectorJob, block: int, thread: int) -> None:
     outputs, depths = plan.forest.outputs, plan.forest.depths
     exits = job.exits[thread * TREES_AT_ONCE * block_rows :]
     rows = _read_block(job, block, thread)
+    # The leaves of a tree that is no deeper than this are among the exits' values.
+    most_levels = -1 if plan.forest.has_vector_leaves else TOP_LEVELS
     for first in range(0, len(outputs), TREES_AT_ONCE):
         trees = range(first, min(first + TREES_AT_ONCE, len(outputs)))
         n_alike = 0
         for tree in trees:
             own_exits = exits[(tree - first) * block_rows :]
             _find_exits(plan, tree, rows.column_bytes, rows.n_rows, own_exits)
-            n_alike += (outputs[tree] == outputs[first]) & (depths[tree] <= TOP_LEVELS)
+            n_alike += (outputs[tree] == outputs[first]) & (depths[tree] <= most_levels)
         if n_alike == TREES_AT_ONCE:
             _add_exit_values(job, rows, first, TREES_AT_ONCE, exits)
             continue
         for tree in trees:
             own_exits = exits[(tree - first) * block_rows :]
-            if plan.is_deep and depths[tree] > TOP_LEVELS:
+            if plan.is_deep and depths[tree] > most_levels:
                 _add_deep_leaves(job, rows, tree, own_exits, thread)
             else:
                 _add_exit_values(job, rows, tree, 1, own_exits)
+
+
+@inline
+def _add_exit_vectors(
+    job: VectorJob, first_tree: int, count: int, exits: Bytes, sums: Floats
+) -> None:
+    """Adds the vector leaves of some neighbouring trees to `sums`, which is (rows, exit_width)."""
+    width, block_rows = job.plan.exit_width, job.batch.block_rows
+    values = job.plan.exit_values[first_tree * N_EXITS * width :]
+    for row in range(len(sums) // width):
+        for output in range(0, width, LANES):
+            total = load(sums, row * width + output)
+            for tree in range(count):
+                leaf = tree * N_EXITS + exits[tree * block_rows + row]
+                total = total + load(values, leaf * width + output)
+            store(sums, row * width + output, total)
+
+
+@task
+def predict_shallow_vector_leaves(job: VectorJob, block: int, thread: int) -> None:
+    """The same where each exit is a vector leaf. A row's margins are added to side by side."""
+    plan, batch, width = job.plan, job.batch, job.plan.exit_width
+    block_rows, n_trees = batch.block_rows, len(plan.forest.outputs)
+    exits = job.exits[thread * TREES_AT_ONCE * block_rows :]
+    rows = _read_block(job, block, thread)
+    sums = job.sums[thread * block_rows * width :][: rows.n_rows * width]
+    margins, output_stride = batch.margins[rows.first_row :], batch.output_stride
+    for output in range(plan.forest.leaf_size):
+        for row in range(rows.n_rows):
+            sums[row * width + output] = margins[output * output_stride + row]
+    for first in range(0, n_trees, TREES_AT_ONCE):
+        count = min(TREES_AT_ONCE, n_trees - first)
+        for place in range(count):
+            own_exits = exits[place * block_rows :]
+            _find_exits(plan, first + place, rows.column_bytes, rows.n_rows, own_exits)
+        if count == TREES_AT_ONCE:  # As a constant, it lets the compiler unroll the loop.
+            _add_exit_vectors(job, first, TREES_AT_ONCE, exits, sums)
+        else:
+            _add_exit_vectors(job, first, count, exits, sums)
+    for output in range(plan.forest.leaf_size):
+        for row in range(rows.n_rows):
+            margins[output * output_stride + row] = sums[row * width + output]

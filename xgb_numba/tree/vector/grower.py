@@ -4,6 +4,7 @@ import numpy as np
 
 from xgb_numba.binning.layout import Layout
 from xgb_numba.jit.buffers import aligned_zeros
+from xgb_numba.jit.quads import QUAD
 from xgb_numba.tree.buffer_sizes import BufferSizes
 from xgb_numba.tree.grower.grower import Grower
 from xgb_numba.tree.rows.rows import Rows
@@ -63,19 +64,22 @@ class VectorGrower(Grower):
         return [*steps, Step(settle_splits, job, 1, PER_PAIR)]
 
     def _vector_search(self, search: Search) -> VectorSearch:
-        form = self._nodes.form
-        n_words = form.n_words + _PADDING
-        n_codes = 2 * self._most_bins + _PADDING
-        n_floats = SCRATCH_VECTORS * form.n_outputs + _PADDING
+        form, n_cuts = self._nodes.form, self._most_bins + 1
         return VectorSearch(
             search=search,
             nodes=self._nodes,
             max_cat_to_onehot=self.rules.max_cat_to_onehot,
             max_cat_threshold=self.rules.max_cat_threshold,
-            left_cells=aligned_zeros(self._threads * n_words, np.int64),
-            codes=np.empty(self._threads * n_codes, np.int64),
-            vectors=np.empty(self._threads * n_floats),
-            words_per_thread=n_words,
-            codes_per_thread=n_codes,
-            floats_per_thread=n_floats,
+            n_threads=self._threads,
+            codes=self._scratch(2 * n_cuts, np.int64),
+            vectors=self._scratch(SCRATCH_VECTORS * form.n_outputs, np.float64),
+            left_cells=self._scratch(form.n_words, np.int64),
+            pooled_words=self._scratch(n_cuts, np.int64),
+            scores=self._scratch(QUAD * n_cuts, np.float64),
+            left_scales=self._scratch(n_cuts, np.float64),
+            right_scales=self._scratch(n_cuts, np.float64),
         )
+
+    def _scratch(self, size: int, dtype: type) -> np.ndarray:
+        """At least so many elements for each thread."""
+        return aligned_zeros(self._threads * (size + _PADDING), dtype)

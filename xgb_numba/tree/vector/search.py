@@ -27,7 +27,7 @@ from xgb_numba.tree.splits.cuts import write_split
 from xgb_numba.tree.splits.search import Search, candidate_of, possible_cuts, reset_candidate
 from xgb_numba.tree.vector.categories import mean_noise, sort_categories
 from xgb_numba.tree.vector.cells import add_cells, cell_at, clear_cells, has_rows, subtract_cells
-from xgb_numba.tree.vector.cuts import Line, best_vector_cut
+from xgb_numba.tree.vector.cuts import Line, Scratch, best_vector_cut
 from xgb_numba.tree.vector.nodes import VectorNodes
 
 
@@ -36,13 +36,21 @@ class VectorSearch(Struct):
     nodes: VectorNodes
     max_cat_to_onehot: int
     max_cat_threshold: int
-    # These three are scratch space, with so many elements for each thread.
-    left_cells: Ints
+    n_threads: int
+    # The rest is scratch space, of which each thread has an equal part.
     codes: Ints  # two lists
-    vectors: Floats
-    words_per_thread: int
-    codes_per_thread: int
-    floats_per_thread: int
+    vectors: Floats  # for sorting categories
+    left_cells: Ints  # This and the others are the fields of a `Scratch`.
+    pooled_words: Ints
+    scores: Floats
+    left_scales: Floats
+    right_scales: Floats
+
+
+@inline
+def _part_of(job: VectorSearch, space: Any, thread: int) -> Any:
+    """A thread's part of some scratch space, and all after it."""
+    return space[thread * (len(space) // job.n_threads) :]
 
 
 @inline
@@ -57,7 +65,19 @@ def _cells_of(job: VectorSearch, slot: int, feature: int) -> Ints:
 @inline
 def _left_cell(job: VectorSearch, thread: int) -> Ints:
     """A thread's scratch cell."""
-    return job.left_cells[thread * job.words_per_thread :][: job.nodes.form.n_words]
+    return _part_of(job, job.left_cells, thread)[: job.nodes.form.n_words]
+
+
+@inline
+def _scratch(job: VectorSearch, thread: int) -> Scratch:
+    """A thread's space for scoring cuts."""
+    return Scratch(
+        _left_cell(job, thread),
+        _part_of(job, job.pooled_words, thread),
+        _part_of(job, job.scores, thread),
+        _part_of(job, job.left_scales, thread),
+        _part_of(job, job.right_scales, thread),
+    )
 
 
 @helper
@@ -108,7 +128,7 @@ def _line_up(job: VectorSearch, node_id: int, feature: int, thread: int) -> Line
     """Lists the bins of a feature that hold rows of a node, in the order that they are cut in."""
     features, n_words = job.search.features, job.nodes.form.n_words
     cells = _cells_of(job, job.nodes.tree.nodes[node_id].slot, feature)
-    scratch = job.codes[thread * job.codes_per_thread :]
+    scratch = _part_of(job, job.codes, thread)
     n_codes = 0
     for code in range(features.records[feature].n_bins):
         # Every code is written, but the next overwrites it unless it counts. That needs no branch.
@@ -124,9 +144,11 @@ def _line_up(job: VectorSearch, node_id: int, feature: int, thread: int) -> Line
     elif ordering == ONE_HOT:
         cuts = range(n_codes + 1)
     elif ordering == NODE_ORDER:
-        vectors = job.vectors[thread * job.floats_per_thread :]
+        vectors = _part_of(job, job.vectors, thread)
         sort_categories(job.nodes, node_id, cells, codes, scratch[n_codes:], vectors)
-    return Line(codes, cells, cuts, max_side, ordering == ONE_HOT, features.monotone[feature])
+    return Line(
+        node_id, codes, cells, cuts, max_side, ordering == ONE_HOT, features.monotone[feature]
+    )
 
 
 @inline
@@ -135,7 +157,7 @@ def _search_feature(job: VectorSearch, node_id: int, feature: int, best: Any, th
     features, ordering = job.search.features, _ordering_of(job, feature)
     n_seen = features.records[feature].n_seen_categories
     line = _line_up(job, node_id, feature, thread)
-    cut = best_vector_cut(job.nodes, job.search.scoring, node_id, line, _left_cell(job, thread))
+    cut = best_vector_cut(job.nodes, job.search.scoring, line, _scratch(job, thread))
     charge = 0.0
     if ordering == NODE_ORDER and n_seen > MAX_UNCHARGED_CATEGORIES:
         charge = mean_noise(job.nodes, node_id) * max(len(line.codes) - UNCHARGED_IN_NODE, 0)
