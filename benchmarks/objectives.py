@@ -5,6 +5,7 @@ the tables whose labels the objective accepts.
 """
 
 import argparse
+import itertools
 import statistics
 import time
 from collections import defaultdict
@@ -73,9 +74,11 @@ CASES = [
 ]
 
 
-def run(library: str, case: Case, data: tables.Data, options: Any) -> tuple[float, float]:
+def run(
+    library: str, case: Case, data: tables.Data, split: int, options: Any
+) -> tuple[float, float]:
     """The test loss, and the seconds that the fit took."""
-    training, test = data.split()
+    training, test = data.split(split)
     params = {"objective": case.objective, **(case.params or {})}
     model = make(library, data.X, options.threads).set_params(learning_rate=options.rate)
     model.set_params(**(case.in_lightgbm if library == "lightgbm" else params))
@@ -95,6 +98,7 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=0.1)
     parser.add_argument("--rows", type=int, default=20_000, help="the most to fit of a table")
     parser.add_argument("--objective", default="", help="only those whose name holds this")
+    parser.add_argument("--splits", type=int, default=1, help="random ones, of each table")
     options = parser.parse_args()
     print_machine(options.threads)
     print_header("Objective", "Tables", "Loss over XGBoost's", "over LightGBM's", "Times faster")
@@ -103,19 +107,19 @@ def main() -> None:
         if options.objective not in case.objective:
             continue
         ratios = defaultdict(list)
-        for data in all_data:
+        for data, split in itertools.product(all_data, range(options.splits)):
             if (y := case.labels(data.y)) is None:
                 continue
-            loss, seconds = run(OURS, case, data._replace(y=y), options)
-            their_loss, their_seconds = run("xgboost", case, data._replace(y=y), options)
+            loss, seconds = run(OURS, case, data._replace(y=y), split, options)
+            their_loss, their_seconds = run("xgboost", case, data._replace(y=y), split, options)
             ratios["xgboost"].append(loss / their_loss)
             ratios["speed"].append(their_seconds / seconds)
             if case.in_lightgbm:
-                ratios["lightgbm"].append(loss / run("lightgbm", case, data, options)[0])
+                ratios["lightgbm"].append(loss / run("lightgbm", case, data, split, options)[0])
         means = {name: statistics.geometric_mean(values) for name, values in ratios.items()}
         print_row(
             f"`{case.objective}`" + "".join(f" at {at}" for at in (case.params or {}).values()),
-            len(ratios["speed"]),
+            len(ratios["speed"]) // options.splits,
             f"{means['xgboost']:.3f}",
             f"{means['lightgbm']:.3f}" if case.in_lightgbm else "",
             f"{means['speed']:.1f}",

@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks import tables
 from benchmarks.timing import duration, interleave, print_header, print_machine, print_row, summary
 
-_PREDICTED_ROWS = 100_000
+_PREDICTED_ROWS, _WARMING_ROWS = 100_000, 500_000
 _LABELS = {"count:poisson": tables.counts, "reg:logistic": lambda y: 1 / (1 + tables.positive(y))}
 
 _state: dict[str, Any] = {}  # of each checkout's process
@@ -40,6 +40,12 @@ def fit() -> None:
 
 def predict() -> None:
     _state["model"].predict(_state["X"][:_PREDICTED_ROWS])
+
+
+def prepare_prediction() -> None:
+    """A model plans its quickest routes only once it has predicted many rows."""
+    for _ in range(_WARMING_ROWS // min(len(_state["y"]), _PREDICTED_ROWS)):
+        predict()
 
 
 def call(process: ProcessPoolExecutor, *task: Any) -> None:
@@ -70,7 +76,10 @@ def main() -> None:
     for data in tables.chosen(options):
         for process in processes.values():
             call(process, prepare, data, params)
-        fits, predictions = median_times(fit, 9), median_times(predict, 21)
+        fits = median_times(fit, 9)
+        for process in processes.values():
+            call(process, prepare_prediction)
+        predictions = median_times(predict, 21)
         gains.append([times["other"] / times["this"] for times in (fits, predictions)])
         print_row(data.name, duration(fits["this"]), *(f"{gain:.2f}" for gain in gains[-1]))
     for name, column in zip(("fit", "predict"), zip(*gains, strict=True), strict=True):
