@@ -22,6 +22,7 @@ from xgb_numba.jit.scalars import kernel_value, scalar_type
 
 LANES = 8
 BYTE_LANES = 64
+_SPACED_RUNS = BYTE_LANES // LANES
 
 
 def _lane_count(bits_per_element: int) -> int:
@@ -164,7 +165,7 @@ def _load_halves(_: Any, words: Any, start: Any, step: Any, half: Any) -> Any:
 
 def load_spaced(buffer: Any, step: int) -> Any:
     """As many lanes as bytes have, from eight runs of eight elements that start `step` apart."""
-    return Lanes(np.concatenate([buffer.run(run * step, LANES) for run in range(LANES)]))
+    return Lanes(np.concatenate([buffer.run(run * step, LANES) for run in range(_SPACED_RUNS)]))
 
 
 @compiled_form(load_spaced)
@@ -183,7 +184,7 @@ def _load_spaced(_: Any, buffer: Any, step: Any) -> Any:
             count = 2 * left.type.count
             return builder.shuffle_vector(left, right, ir.VectorType(I32, count)([*range(count)]))
 
-        runs = [load_run(run) for run in range(LANES)]
+        runs = [load_run(run) for run in range(_SPACED_RUNS)]
         while len(runs) > 1:
             runs = list(map(join, runs[::2], runs[1::2]))
         return runs[0]

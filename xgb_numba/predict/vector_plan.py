@@ -210,6 +210,27 @@ def gains_by_testing_every_node(forest: CompactForest) -> bool:
     return bool(cost < saving) and forest.max_depth <= _MAX_TESTED_DEPTH
 
 
+def _plan_tests(
+    forest: CompactForest, nodes: np.ndarray, is_split: np.ndarray, block_rows: int
+) -> tuple[ByteColumns, np.ndarray] | None:
+    """The columns, and a test for each of these nodes. All but the splits send every row left."""
+    planned = _plan_columns(forest, nodes[is_split], block_rows) if is_split.any() else None
+    if planned is None:
+        return None
+    tests = np.zeros(nodes.shape, TEST)
+    tests["limit"] = HIGHEST_BYTE
+    columns, tests[is_split] = planned
+    return columns, tests
+
+
+def _exit_values(forest: CompactForest, exit_nodes: np.ndarray) -> np.ndarray:
+    """A row for each exit. A vector leaf is padded to whole lanes."""
+    width = ceil_div(forest.leaf_size, LANES) * LANES if forest.has_vector_leaves else 1
+    values = aligned_zeros(exit_nodes.size * width, np.float64).reshape(-1, width)
+    values[:, : forest.leaf_size] = forest.values.take(exit_nodes.ravel(), axis=0)
+    return values
+
+
 def plan_vector_route(
     forest: CompactForest, block_rows: int, tests_every_node: bool
 ) -> VectorPlan | None:
@@ -217,32 +238,28 @@ def plan_vector_route(
     top_nodes, is_split = _top_nodes(forest)
     inner_nodes, exit_nodes = top_nodes[:, :N_EXITS], top_nodes[:, N_EXITS:].copy()
     if tests_every_node:
-        nodes = np.arange(len(forest.nodes))
-        is_tested = forest.nodes["left"] != nodes
+        left, every_node = forest.nodes["left"], np.arange(len(forest.nodes))
+        if (planned := _plan_tests(forest, every_node, left != every_node, block_rows)) is None:
+            return None
+        columns, node_tests = planned
+        # These are copied before they have children, so that equal tests compare equal.
+        top_tests = node_tests[inner_nodes]
+        node_tests["left"] = left - forest.roots[:-1].repeat(np.diff(forest.roots))
     else:
-        nodes, is_tested = inner_nodes, is_split
-    planned = _plan_columns(forest, nodes[is_tested], block_rows) if is_tested.any() else None
-    if planned is None:
-        return None
-    tests = np.zeros(nodes.shape, TEST)
-    tests["limit"] = HIGHEST_BYTE
-    columns, tests[is_tested] = planned
-    top_tests = tests
-    if tests_every_node:
-        top_tests = tests[inner_nodes]
-        tests["left"] = forest.nodes["left"] - forest.roots[:-1].repeat(np.diff(forest.roots))
+        if (planned := _plan_tests(forest, inner_nodes, is_split, block_rows)) is None:
+            return None
+        columns, top_tests = planned
+        node_tests = np.empty(0, TEST)
     has_few_tests = _use_distinct_tests(top_tests, is_split, exit_nodes)
-    width = ceil_div(forest.leaf_size, LANES) * LANES if forest.has_vector_leaves else 1
-    exit_values = aligned_zeros(exit_nodes.size * width, np.float64).reshape(-1, width)
-    exit_values[:, : forest.leaf_size] = forest.values.take(exit_nodes.ravel(), axis=0)
+    exit_values = _exit_values(forest, exit_nodes)
     return VectorPlan(
         forest=forest,
         columns=columns,
-        node_tests=tests if tests_every_node else np.empty(0, TEST),
+        node_tests=node_tests,
         top_tests=top_tests,
         has_few_tests=has_few_tests.view(np.uint8),
         exit_nodes=exit_nodes,
         exit_values=exit_values,
-        exit_width=width,
+        exit_width=exit_values.shape[1],
         is_deep=forest.max_depth > TOP_LEVELS,
     )

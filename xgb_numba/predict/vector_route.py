@@ -206,28 +206,31 @@ def _add_deep_leaves(job: VectorJob, rows: _Block, tree: int, exits: Bytes, thre
     add_leaves(forest, tree, positions[: rows.n_rows], counted_from, batch, rows.first_row)
 
 
+@inline
+def _has_plain_exits(plan: VectorPlan, tree: int) -> bool:
+    """Whether each of a tree's exits is a leaf of one value, which `_add_exit_values` can add."""
+    return not plan.forest.has_vector_leaves and plan.forest.depths[tree] <= TOP_LEVELS
+
+
 @task
 def predict_by_vectors(job: VectorJob, block: int, thread: int) -> None:
     """Predicts a block of rows."""
-    plan, block_rows = job.plan, job.batch.block_rows
-    outputs, depths = plan.forest.outputs, plan.forest.depths
+    plan, block_rows, outputs = job.plan, job.batch.block_rows, job.plan.forest.outputs
     exits = job.exits[thread * TREES_AT_ONCE * block_rows :]
     rows = _read_block(job, block, thread)
-    # The leaves of a tree that is no deeper than this are among the exits' values.
-    most_levels = -1 if plan.forest.has_vector_leaves else TOP_LEVELS
     for first in range(0, len(outputs), TREES_AT_ONCE):
         trees = range(first, min(first + TREES_AT_ONCE, len(outputs)))
         n_alike = 0
         for tree in trees:
             own_exits = exits[(tree - first) * block_rows :]
             _find_exits(plan, tree, rows.column_bytes, rows.n_rows, own_exits)
-            n_alike += (outputs[tree] == outputs[first]) & (depths[tree] <= most_levels)
+            n_alike += (outputs[tree] == outputs[first]) & _has_plain_exits(plan, tree)
         if n_alike == TREES_AT_ONCE:
             _add_exit_values(job, rows, first, TREES_AT_ONCE, exits)
             continue
         for tree in trees:
             own_exits = exits[(tree - first) * block_rows :]
-            if plan.is_deep and depths[tree] > most_levels:
+            if plan.is_deep and not _has_plain_exits(plan, tree):
                 _add_deep_leaves(job, rows, tree, own_exits, thread)
             else:
                 _add_exit_values(job, rows, tree, 1, own_exits)
