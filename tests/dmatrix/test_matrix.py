@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from xgb_numba import DMatrix, QuantileDMatrix, train
+from xgb_numba import Booster, DMatrix, QuantileDMatrix, train
 from xgb_numba.tables.targets import read_bounds
 
 nan, inf = np.nan, np.inf
@@ -139,7 +139,13 @@ def test_refusals(fields, message):
 
 def test_a_weight_for_each_query_may_come_before_the_queries():
     data = DMatrix(np.arange(5.0)[:, None], [0, 1, 0, 1, 1], weight=[2, 3])
-    for use in (data.get_weight, lambda: data.slice([0]), lambda: train({}, data)):
+    for use in (
+        data.get_weight,
+        lambda: data.get_float_info("weight"),
+        lambda: data.slice([0]),
+        lambda: train({}, data),
+        lambda: Booster({}, [data]).boost(data, 0, grad=np.ones(5), hess=np.ones(5)),
+    ):
         with pytest.raises(ValueError, match="weight has 2 rows, but X has 5"):
             use()
     data.set_group([2, 3])

@@ -266,8 +266,7 @@ class DMatrix:
 
     def get_weight(self) -> np.ndarray:
         """A copy of each row's weight, which is empty if there are none."""
-        self.refuse_waiting_weights()
-        return _copy_for_user(self.weights)
+        return self.get_float_info("weight")
 
     def get_base_margin(self) -> np.ndarray:
         """A copy of the base margins, which is empty if there are none."""
@@ -280,6 +279,8 @@ class DMatrix:
     def get_float_info(self, field: str) -> np.ndarray:
         """A copy of a field, by its name in `set_info`."""
         _check_field(field)
+        if field == "weight":
+            self.refuse_waiting_weights()
         return _copy_for_user(getattr(self, _FIELDS[field]))
 
     def get_uint_info(self, field: str) -> np.ndarray:
