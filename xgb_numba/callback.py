@@ -176,7 +176,12 @@ class EarlyStopping(TrainingCallback):
             model.set_attr(best_iteration=self._first_round + epoch, best_score=score)
         elif self._idle_rounds >= self.rounds and self._best_loss == math.inf:
             raise ValueError(f"Early stopping cannot use {name}: it was {score}, and never finite.")
-        return self._idle_rounds >= max(self.rounds, 1)
+        return self.rounds_left <= 0
+
+    @property
+    def rounds_left(self) -> int:
+        """How many more rounds training takes if none of them is the best."""
+        return max(self.rounds, 1) - self._idle_rounds
 
     def after_training(self, model: Any) -> Any:
         if self.maximize is None and self._watched_set:

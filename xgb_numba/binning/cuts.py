@@ -99,12 +99,7 @@ def group_buckets(
     _cut_evenly(weights, heavy, total - heavy_weight, n_free - n_cuts, is_cut, starts)
 
 
-@kernel
-def _group_buckets(
-    lows: Floats, highs: Floats, weights: Floats, is_cut: Bytes, starts: Ints
-) -> None:
-    """Lets Python call `group_buckets`."""
-    group_buckets(lows, highs, weights, is_cut, starts)
+_group_buckets = kernel(group_buckets)
 
 
 def bin_ranges(

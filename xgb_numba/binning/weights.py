@@ -26,7 +26,7 @@ class WeightScale(NamedTuple):
         least_total = Fraction(min(_LEAST_MEAN_WEIGHT * n_weighted, _ENOUGH_WEIGHT))
         by_total = max(float(total / least_total), math.ulp(0))
         divisor = min(1.0, heaviest, by_total)
-        return cls(divisor, unit_for(math.frexp(total / Fraction(divisor))[1]))
+        return cls(divisor, unit_for(float(total / Fraction(divisor))))
 
     def whole_weights(self, weights: np.ndarray) -> np.ndarray:
         return np.ceil(weights / self.divisor / self.whole_unit)

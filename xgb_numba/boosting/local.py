@@ -1,6 +1,7 @@
 """Training on this machine: one part, one shard, and a whole tree in one compiled call."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,10 +13,12 @@ from xgb_numba.boosting.shard import BinnedPart, Shard
 from xgb_numba.boosting.shards import Shards
 from xgb_numba.boosting.source import Part
 from xgb_numba.jit.threads import ThreadPool, thread_count
-from xgb_numba.objectives.record import Settings
+from xgb_numba.model.nodes import Tree
+from xgb_numba.objectives.gradients import BlockByBlock
+from xgb_numba.objectives.record import NewtonLeaves, Settings
 from xgb_numba.predict import RunningMargins
 from xgb_numba.tables.table import Table
-from xgb_numba.tree import Grower, Step, Steps, step_runner
+from xgb_numba.tree import Gradients, Grower, Step, Steps, TreeSeries, longest_series, step_runner
 
 T = TypeVar("T")
 
@@ -33,12 +36,45 @@ def pool_for(table: Table, settings: Settings) -> ThreadPool:
     return ThreadPool(min(thread_count(settings["n_jobs"]), max(work // _CELLS_PER_THREAD, 1)))
 
 
+def _scores_training_rows(shard: Shard) -> bool:
+    return any(rows.adder is None for parts in shard.evaluations for rows in parts)
+
+
+def _longest_series(shard: Shard) -> int:
+    """It is 0 where a round takes any step in Python, or has several trees."""
+    plan, objective = shard.plan, shard.plan.trained_objective
+    is_all_compiled = (
+        isinstance(objective.gradients, BlockByBlock)
+        and isinstance(objective.leaves, NewtonLeaves)
+        and objective.round_scale is None
+        and plan.own_gradients is None
+        and plan.coarse_layout is None
+        and not plan.rules.by_gradient
+    )
+    if not is_all_compiled or len(shard.part.margins) > 1:
+        return 0
+    return longest_series(plan.layout, _scores_training_rows(shard))
+
+
+def _new_series(
+    shard: Shard, grower: Grower, whole_tree: tuple[Steps, Steps, Steps], unit_hessians: bool
+) -> TreeSeries:
+    job, differentiator = shard.job, shard.plan.trained_objective.gradients
+    assert isinstance(differentiator, BlockByBlock)
+    step = Step(differentiator.function, job, len(job.totals))
+    n_past_margins = _longest_series(shard) if _scores_training_rows(shard) else 0
+    gradients = Gradients(step, job.totals, unit_hessians)
+    return TreeSeries(grower, shard.rows, gradients, whole_tree, n_past_margins)
+
+
 class LocalShards(Shards):
     """One shard, which shares the grower's memory."""
 
     def __init__(self, shard: Shard) -> None:
         self.shard, self.build_threads = shard, shard.pool.size
+        self.longest_series = _longest_series(shard)
         self._runners: dict[str, Callable[[], None]] = {}
+        self._series: Callable[..., TreeSeries] | None = None
 
     def _ask(self, method: Callable[..., T], *args: Any) -> list[T]:
         return [method(self.shard, *args)]
@@ -47,17 +83,22 @@ class LocalShards(Shards):
         method(self.shard, *args)
 
     def attach(self, grower: Grower, leaf_steps: list[Step]) -> None:
-        self._runners = {}  # They would keep the last grower's arrays alive beside the new ones.
+        # These would keep the last grower's arrays alive beside the new ones.
+        self._runners, self._series = {}, None
         rows, pool, messages = self.shard.rows, self.shard.pool, grower.messages
-        rows.attach(grower.buffer_sizes, messages)
+        rows.attach(grower.buffer_sizes, messages, grower.histogram_layout)
         self.shard.rows_attached()
         start, level = Steps(grower.start), Steps(rows.route_and_build() + grower.search(rows))
         finish, leaves = grower.finish + rows.route(), leaf_steps + rows.add_leaves()
+        whole_tree = start, level, Steps(finish + leaves)
         self._runners = {
             "structure": step_runner(pool, messages, start, level, Steps(finish)),
             "leaves": step_runner(pool, messages, Steps(leaves)),
-            "both": step_runner(pool, messages, start, level, Steps(finish + leaves)),
+            "both": step_runner(pool, messages, *whole_tree),
         }
+        self._series = functools.cache(
+            functools.partial(_new_series, self.shard, grower, whole_tree)
+        )
 
     def grow_structure(self) -> None:
         self._runners["structure"]()
@@ -67,6 +108,11 @@ class LocalShards(Shards):
 
     def grow_whole_tree(self) -> None:
         self._runners["both"]()
+
+    def grow_series(self, seeds: Sequence[int], unit_hessians: bool) -> Iterator[Tree]:
+        """Computes the gradients, grows the tree and adds its leaves, for up to so many rounds."""
+        assert self._series is not None
+        return self._series(unit_hessians).grow(seeds)
 
     def leaf_quantiles(self, ranges: np.ndarray, level: float) -> np.ndarray:
         return self.shard.search_alone(level)

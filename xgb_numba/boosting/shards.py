@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 class Shards(ABC):
     build_threads: int  # how many threads fill the grower's own histograms
+    longest_series = 0  # how many rounds' trees can be grown in one call
 
     @abstractmethod
     def _ask(self, method: Callable[..., T], *args: Any) -> list[T]:

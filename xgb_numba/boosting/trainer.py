@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -30,7 +30,7 @@ from xgb_numba.objectives.record import Objective, Settings
 from xgb_numba.objectives.scoring import collect_scores, mean_metrics
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.tables.batched import BatchedTable
-from xgb_numba.tree import Totals, coarse_layout, fine_bin_count
+from xgb_numba.tree import Totals, can_search, coarse_layout, fine_bin_count
 
 _OF_UPDATING = ("process_type", "updater", "refresh_leaf")
 
@@ -84,6 +84,7 @@ class Trainer:
         self._updater = self._start_updater() if is_update else None
         # Under dart, each round changes earlier trees too, so the model's forest comes from here.
         self.dropout = self._start_dropout(pool) if _has_dropout(settings) else None
+        self._series: Iterator[Tree] = iter(())  # the trees that have been grown ahead
         self._offsets = start.offsets.tolist()
         if any(self._offsets):
             self.shards.set_offsets(start.offsets)
@@ -159,13 +160,34 @@ class Trainer:
         self.shards.set_offsets(np.array(self._offsets))
         self._builder = self._start_builder(source.pool)
 
-    def boost(self, learning_rate: float) -> list[tuple[int, Tree]]:
-        """The next round's trees, each with its output."""
-        if self.dropout is None:
-            return self._grow_round(learning_rate)
-        trees = self._grow_round(learning_rate * self.dropout.start_round(learning_rate))
-        self.dropout.end_round(trees)
+    def boost(self, learning_rate: float, n_sure: int = 1) -> list[tuple[int, Tree]]:
+        """The next round's trees, each with its output.
+
+        `n_sure` promises that so many rounds, counting this one, will be asked for with nothing
+        changed between them. Their trees may then be grown ahead.
+        """
+        if self.dropout is not None:
+            trees = self._grow_round(learning_rate * self.dropout.start_round(learning_rate))
+        elif (tree := self._tree_from_series(learning_rate, n_sure)) is not None:
+            trees = [(0, tree)]
+            self.n_trees += 1
+        else:
+            trees = self._grow_round(learning_rate)
+        self.shards.add_to_evaluations(trees)
+        self.n_rounds += 1
+        if self.dropout is not None:
+            self.dropout.end_round(trees)
         return trees
+
+    def _tree_from_series(self, learning_rate: float, n_sure: int) -> Tree | None:
+        """None if this round must be grown on its own."""
+        if (tree := next(self._series, None)) is not None:
+            return tree
+        length = min(n_sure, self.shards.longest_series)
+        if length < 2 or self.settings["num_parallel_tree"] > 1:
+            return None
+        self._series = self._builder.grow_series(self._next_seeds(length), learning_rate)
+        return next(self._series, None)
 
     def _grow_round(self, learning_rate: float) -> list[tuple[int, Tree]]:
         scales = self._round_scales()
@@ -178,8 +200,6 @@ class Trainer:
         if any(self._offsets):  # The trees now hold them.
             self._offsets = [0.0] * self.n_outputs
             self.shards.set_offsets(np.zeros(self.n_outputs))
-        self.shards.add_to_evaluations(trees)
-        self.n_rounds += 1
         return trees
 
     def _outputs_apart(self, scales: np.ndarray | None, rate: float) -> list[tuple[int, Tree]]:
@@ -199,13 +219,14 @@ class Trainer:
         totals = self.shards.differentiate(self.n_rounds, 0, scales)
         for own in totals:
             self._check_totals(own)
-        trees = builder.grow_round(totals, self._next_seeds(), rate, self._offsets)
+        seeds = self._next_seeds(self.settings["num_parallel_tree"])
+        trees = builder.grow_round(totals, seeds, rate, self._offsets)
         self.n_trees += len(trees)
         return trees
 
-    def _next_seeds(self) -> list[int]:
-        """One for each of the parallel trees that come next."""
-        count, state = self.settings["num_parallel_tree"], self.settings["random_state"] % 2**61
+    def _next_seeds(self, count: int) -> list[int]:
+        """One for each of the trees that come next."""
+        state = self.settings["random_state"] % 2**61
         # Python's hash of a tuple of integers is the same in every process.
         return [hash((state, self.n_trees + index)) for index in range(count)]
 
@@ -217,7 +238,7 @@ class Trainer:
             return [
                 self._updater.update(tree, output, totals, rate, len(old), offset) for tree in old
             ]
-        seeds = self._next_seeds()
+        seeds = self._next_seeds(self.settings["num_parallel_tree"])
         return [
             self._builder.grow(output, totals, seed, rate, len(seeds), offset) for seed in seeds
         ]
@@ -256,12 +277,10 @@ class Trainer:
             raise ValueError(
                 f"The gradients or hessians are not finite after {self.n_trees} trees."
             )
-        # The split search multiplies sums of gradients and hessians together.
-        gradient, hessian = totals.gradient, totals.hessian
-        if not math.isfinite(totals.squares + (gradient * gradient + hessian) * hessian):
+        if not can_search(totals):
             raise ValueError(
                 "The labels and weights are too large to learn from: the weighted gradients add up "
-                f"to {gradient:g}. Divide y or the weights by a constant."
+                f"to {totals.gradient:g}. Divide y or the weights by a constant."
             )
 
 

@@ -1,8 +1,10 @@
 """Grows one tree after another from the gradients that the shards hold."""
 
 import math
+from collections.abc import Iterator, Sequence
 
 from xgb_numba.boosting.leaf_rules import start_leaf_rule
+from xgb_numba.boosting.local import LocalShards
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.shards import Shards
 from xgb_numba.boosting.survey import Survey
@@ -53,8 +55,9 @@ class TreeBuilder:
         sampling_rate = self.rules.subsample
         if self.rules.by_gradient:
             sampling_rate, totals = self._rate_by_gradient(output, totals)
-        needs_counts = self.rules.min_child_samples > 1
-        units = choose_units(totals, self.layout.n_rows, self.has_unit_hessians, needs_counts)
+        units = choose_units(
+            totals, self.layout.n_rows, self.has_unit_hessians, self.rules.needs_counts
+        )
         while True:
             grower = self._grower_for(units.n_words)
             self._start_tree(grower, units, output, seed, sampling_rate)
@@ -64,6 +67,15 @@ class TreeBuilder:
             if not grower.is_full:
                 return grower.tree.copy_out()
             self._allow_more_nodes()
+
+    def grow_series(self, seeds: Sequence[int], rate: float) -> Iterator[Tree]:
+        """The trees of up to so many rounds, gradients and all. The first tree is never in one."""
+        assert isinstance(self.shards, LocalShards)
+        if self._grower is None:
+            return iter(())
+        self._grower.tree.learning_rate, self._grower.tree.offset = rate, 0.0
+        self._leaf_rule.prepare(self.shards, 0, self.constants[0], rate)
+        return self.shards.grow_series(seeds, self.has_unit_hessians)
 
     def _allow_more_nodes(self) -> None:
         self._node_limit, self._grower = 8 * self._node_limit, None
@@ -98,12 +110,15 @@ class TreeBuilder:
     def _start_tree(
         self, grower: Grower, units: Units, output: int, seed: int, sampling_rate: float
     ) -> None:
-        used = grower.start_tree(units, seed)
+        grower.start_tree(units, seed)
+        for step in grower.draw_features:
+            self.pool.run(step.function, step.state, step.n_tasks)
         self.shards.start_tree(units, output, seed, sampling_rate)
         if self.coarse_bins is not None:
             self.shards.recode(self.coarse_bins.choose(self.shards.weigh_bins()))
-        if self.rules.colsample_bytree < 1 or self.coarse_bins is not None:
-            self.shards.use_features(used)  # Either way, the rows must be packed again.
+        if grower.draw_features or self.coarse_bins is not None:
+            # Either way, the rows must be packed again.
+            self.shards.use_features(grower.histogram_layout.is_used)
 
     def _rate_by_gradient(self, output: int, totals: Totals) -> tuple[float, Totals]:
         """The rate that keeps the wanted number of rows, and bounds on their rescaled sums."""

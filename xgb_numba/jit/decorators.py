@@ -49,11 +49,15 @@ def reordering_sums(function: Callable[P, R]) -> Callable[P, R]:
 
 
 class kernel(Generic[P, R]):
-    """Takes positional arguments, and returns None, a number or a tuple of numbers."""
+    """Takes positional arguments, and returns None, a number or a tuple of numbers.
+
+    Compiled code cannot call a kernel. Where both sides need a function, write it as a helper and
+    give Python `kernel(function)`.
+    """
 
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function)
-        self.function = helper(function)
+        self.function = function if "compile_options" in vars(function) else helper(function)
         self._by_argument_kinds: dict[tuple[Any, ...], Callable[P, R]] = {}
 
     def specialised(self, *args: Any) -> Callable[P, R]:

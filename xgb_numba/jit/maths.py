@@ -139,6 +139,8 @@ def round_to_20_bits(value: float) -> float:
     return math.ldexp(round(mantissa * 2**20), exponent - 20) if math.isfinite(value) else value
 
 
-def unit_for(exponent: int) -> float:
-    """The power of two in units of which a sum below `2**exponent` fits in `FLOAT_BITS`."""
+@helper
+def unit_for(total: float) -> float:
+    """The least power of two in units of which a sum fits in `FLOAT_BITS`. Python calls it too."""
+    _, exponent = math.frexp(total)
     return math.ldexp(1.0, max(exponent - FLOAT_BITS, -1000))

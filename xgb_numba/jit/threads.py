@@ -141,9 +141,7 @@ def run_tasks(board: Ints, function: int, state: int, count: int) -> None:
     require_finished(not board[_HAS_FAILED])
 
 
-@kernel
-def _run(board: Ints, function: int, state: int, count: int) -> None:
-    run_tasks(board, function, state, count)
+_run = kernel(run_tasks)
 
 
 # ---- The life of a worker

@@ -16,7 +16,7 @@ from xgb_numba.objectives import (
     robust,
     squared,
 )
-from xgb_numba.objectives.gradients import block_by_block, total_outputs
+from xgb_numba.objectives.gradients import BlockByBlock, total_outputs
 from xgb_numba.objectives.record import Objective
 
 OBJECTIVES = {
@@ -47,7 +47,7 @@ OBJECTIVES = {
 
 # A function of the user's fills the gradients itself. Its model is stored as one of squared error.
 _USERS_FUNCTION = Objective(
-    name=squared.SQUARED_ERROR.name, gradients=block_by_block(total_outputs), metric="rmse"
+    name=squared.SQUARED_ERROR.name, gradients=BlockByBlock(total_outputs), metric="rmse"
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.intrinsics import select
 from xgb_numba.jit.maths import exp, log
-from xgb_numba.objectives.gradients import Derivatives, block_by_block, block_of, total_block
+from xgb_numba.objectives.gradients import BlockByBlock, Derivatives, block_of, total_block
 from xgb_numba.objectives.intercepts import TrainingLabels, label_means
 from xgb_numba.objectives.links import EPS, Link
 from xgb_numba.objectives.record import TYPICAL_RESIDUAL, Objective, Settings
@@ -107,7 +107,7 @@ def _one_step_from_the_mean(labels: TrainingLabels, settings: Settings) -> np.nd
 
 EXPECTILE_ERROR = Objective(
     name="reg:expectileerror",
-    gradients=block_by_block(_differentiate),
+    gradients=BlockByBlock(_differentiate),
     metric="expectile",
     link=Link("expectile gap", _to_expectiles, _to_expectiles, _to_margins),
     parameters={"expectile_alpha": Parameter(None, level_list)},

@@ -7,7 +7,7 @@ such as a level or a power. `scale` is 1 unless the objective asks for one.
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from xgb_numba.jit.buffers import Floats
 from xgb_numba.jit.decorators import inline, reordering_sums, task
@@ -80,13 +80,15 @@ def total_outputs(job: Derivatives, block: int, thread: int) -> None:
         total_block(job, output, block)
 
 
-def block_by_block(function: task) -> Differentiator:
-    """For a task `function(job, block, thread)` that fills and totals one block of rows."""
+class BlockByBlock(NamedTuple):
+    """A `Differentiator` whose task `function(job, block, thread)` fills and totals a block."""
 
-    def prepare(job: Derivatives, _: Targets, __: Any, pool: ThreadPool) -> Callable[[], None]:
-        return functools.partial(pool.run, function, job, len(job.totals))
+    function: task
 
-    return prepare
+    def __call__(
+        self, job: Derivatives, _: Targets, __: Any, pool: ThreadPool
+    ) -> Callable[[], None]:
+        return functools.partial(pool.run, self.function, job, len(job.totals))
 
 
 @functools.cache
@@ -108,4 +110,4 @@ def row_by_row(formula: Formula) -> Differentiator:
                     hessians[row] = hessian
             total_block(job, output, block)
 
-    return block_by_block(task(differentiate))
+    return BlockByBlock(task(differentiate))

@@ -136,9 +136,9 @@ def cv(
     return _results(history, n_rounds if best is None else int(best) + 1, as_pandas)
 
 
-def _advance_all(fits: list[Fit]) -> Scores:
+def _advance_all(fits: list[Fit], n_sure: int) -> Scores:
     """Adds a round to every fold. Each score is a (mean, std) pair over the folds."""
-    by_fold = [fit.advance() for fit in fits]
+    by_fold = [fit.advance(n_sure) for fit in fits]
     keys = [(name, metric) for name, scores in by_fold[0].items() for metric in scores]
     pooled: Scores = {name: {} for name in by_fold[0]}
     if not keys:

@@ -40,12 +40,12 @@ class Fit:
         self._params = self.booster.params
         self._learning_rate = checked("learning_rate", self._params.get("learning_rate"))
 
-    def advance(self) -> Scores:
-        """Adds one round, and scores the evaluation sets."""
+    def advance(self, n_sure: int) -> Scores:
+        """Adds one round, and scores the evaluation sets. `Trainer.boost` explains `n_sure`."""
         # A callback that sets a parameter replaces the booster's mapping with a new one.
         if self.booster.params is not self._params:
             self._take_params(self.booster.params)
-        trees, dropout = self.trainer.boost(self._learning_rate), self.trainer.dropout
+        trees, dropout = self.trainer.boost(self._learning_rate, n_sure), self.trainer.dropout
         if dropout is None:
             self.booster.add_round(trees)
         else:  # Dropout has shrunk earlier trees too.

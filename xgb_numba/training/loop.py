@@ -38,12 +38,15 @@ def all_callbacks(
 
 def run_rounds(
     model: Any,
-    advance: Callable[[], Scores],
+    advance: Callable[[int], Scores],
     n_rounds: int,
     callbacks: Sequence[Any],
     shows_progress: bool,
 ) -> tuple[Any, History]:
-    """Calls `advance` for each round. `model` is a booster, or the boosters of `cv`."""
+    """Calls `advance` for each round. `model` is a booster, or the boosters of `cv`.
+
+    `advance` is told how many rounds, counting its own, no callback can stop or change.
+    """
     history: History = {}
     has_foreign = not all(isinstance(callback, TrainingCallback) for callback in callbacks)
     for callback in callbacks:
@@ -52,16 +55,27 @@ def run_rounds(
     if any(isinstance(callback, EvaluationMonitor) for callback in callbacks):
         shows_progress = False
     for epoch in rounds_with_progress(n_rounds) if shows_progress else range(n_rounds):
-        if any(callback.before_iteration(model, epoch, history) for callback in callbacks):
+        if callbacks and any(each.before_iteration(model, epoch, history) for each in callbacks):
             break
-        _record(advance(), history, as_folds=has_foreign)
-        if any(callback.after_iteration(model, epoch, history) for callback in callbacks):
+        if scores := advance(_count_sure_rounds(n_rounds - epoch, callbacks)):
+            _record(scores, history, as_folds=has_foreign)
+        if callbacks and any(each.after_iteration(model, epoch, history) for each in callbacks):
             break
     for callback in callbacks:
         if (replacement := callback.after_training(model)) is not None:
             model = replacement
     _restore_floats(history)
     return model, history
+
+
+def _count_sure_rounds(n_left: int, callbacks: Sequence[Any]) -> int:
+    """A subclass of a built-in callback may do anything, so only the classes themselves count."""
+    for callback in callbacks:
+        if type(callback) is EarlyStopping:
+            n_left = min(n_left, callback.rounds_left)
+        elif type(callback) is not EvaluationMonitor:
+            return 1
+    return n_left
 
 
 class _SingleFoldScore(float):

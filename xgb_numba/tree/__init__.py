@@ -5,6 +5,7 @@
 - `rows/` knows one shard's rows. It applies splits and builds histograms.
 - `leaves/` gives the finished structure its values.
 - `vector/` adds what it takes for one structure to serve several outputs.
+- `series` runs these for round after round in one call, where the table is small.
 
 The grower and the rows talk only through `messages`, so the same code serves one machine and many.
 The other modules here are what these folders share. Start with `fixed_point`, `histogram_layout`
@@ -21,7 +22,14 @@ from xgb_numba.tree.approx import (
     fine_bin_count,
 )
 from xgb_numba.tree.buffer_sizes import BufferSizes, choose_buffer_sizes
-from xgb_numba.tree.fixed_point import MAX_COUNTED_ROWS, N_TOTALS, Totals, Units, choose_units
+from xgb_numba.tree.fixed_point import (
+    MAX_COUNTED_ROWS,
+    N_TOTALS,
+    Totals,
+    Units,
+    can_search,
+    choose_units,
+)
 from xgb_numba.tree.grower.grower import Grower
 from xgb_numba.tree.leaves.corrected import Correction, correction_task
 from xgb_numba.tree.leaves.finished_tree import FinishedTree, write_leaf_values
@@ -34,6 +42,7 @@ from xgb_numba.tree.remote import BuildRequest, LeafRequest, RemoteGrower, Remot
 from xgb_numba.tree.rows.rows import Rows, RowValues
 from xgb_numba.tree.rows.sampling import HESSIAN_SHARE
 from xgb_numba.tree.rules import UNLIMITED, TreeRules
+from xgb_numba.tree.series import Gradients, TreeSeries, longest_series
 from xgb_numba.tree.steps import Step, Steps, step_runner
 from xgb_numba.tree.vector.cells import CellShape, pooled_totals
 from xgb_numba.tree.vector.grower import VectorGrower
@@ -52,6 +61,7 @@ __all__ = [
     "Correction",
     "FinishedTree",
     "GivenStructure",
+    "Gradients",
     "Grower",
     "LeafRequest",
     "LeafResiduals",
@@ -65,9 +75,11 @@ __all__ = [
     "Steps",
     "Totals",
     "TreeRules",
+    "TreeSeries",
     "Units",
     "VectorGrower",
     "VectorRows",
+    "can_search",
     "choose_buffer_sizes",
     "choose_units",
     "coarse_bins",
@@ -75,6 +87,7 @@ __all__ = [
     "correction_task",
     "fine_bin_count",
     "huber_weights",
+    "longest_series",
     "pooled_totals",
     "replace_leaf_weights",
     "search_together",

@@ -217,7 +217,8 @@ class Recoder:
         fine_columns = BinnedColumns.of(fine)
 
         # These messages always ask for one histogram, the root's, with one more cell for its total.
-        n_cells = lay_out_histogram(fine.layout, is_merged).n_cells + 1
+        layout = lay_out_histogram(fine.layout, is_merged)
+        n_cells = layout.n_cells + 1
         self.messages = BufferSizes(
             n_words=2,
             cell_words=2,
@@ -231,7 +232,7 @@ class Recoder:
         ).make_messages()
         self.messages.builds["n_shares"] = 1
         self.messages.n_builds = 1
-        self.builder = rows.make_builder(fine, fine_columns, is_merged, self.messages)
+        self.builder = rows.make_builder(fine, fine_columns, layout, self.messages)
         self.steps = build_steps(self.builder)
         self.job = Recoding(
             merged_features=np.flatnonzero(is_merged & (fine.layout.features["storage"] != SPARSE)),

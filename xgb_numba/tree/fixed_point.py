@@ -17,20 +17,19 @@ Other modules never look inside a word. They hold `Sums`, and use the functions 
 chosen for each tree so that the sums over all rows just fill their words.
 """
 
-import functools
-from math import frexp
+import math
 from typing import Any, NamedTuple
 
 from xgb_numba.jit.buffers import Ints
-from xgb_numba.jit.decorators import inline
-from xgb_numba.jit.intrinsics import add_pair, select, shift_right
+from xgb_numba.jit.decorators import helper, inline
+from xgb_numba.jit.intrinsics import add_pair, bit_length, select, shift_right
 from xgb_numba.jit.lanes import load_halves, to_float32
 from xgb_numba.jit.maths import FLOAT_BITS, round_to_int, to_float, unit_for
 from xgb_numba.jit.structs import Struct
 
 _WORD_BITS = 62  # leaves room for the sign, and for rounding
 _LOW_BITS = _WORD_BITS - FLOAT_BITS  # are below a number that has its full precision
-_MIN_TYPICAL_BITS = 12  # a typical gradient must keep this many to share its word with a count
+_MIN_TYPICAL_STEPS = 2**12  # units in a typical gradient, if it is to share its word with a count
 _MAX_OPTIONAL_COUNT_BITS = 24  # a larger count would leave the hessians too few bits
 MAX_COUNTED_ROWS = 2**27
 
@@ -76,36 +75,48 @@ class Encoding(Struct):
     weight_unit: float = 1.0
 
 
+@inline
+def can_search(totals: Totals) -> bool:
+    """Whether no product of sums in the split search can overflow."""
+    gradient, hessian = totals.gradient, totals.hessian
+    return math.isfinite(totals.squares + (gradient * gradient + hessian) * hessian)
+
+
+@helper
 def choose_units(totals: Totals, n_rows: int, unit_hessians: bool, needs_counts: bool) -> Units:
-    """The finest units in which no sum of these rows can overflow."""
-    gradient, hessian, squares, weight, exponent_sum, n_nonzero = totals
-    exponents = frexp(gradient)[1], frexp(hessian)[1], frexp(squares)[1], frexp(weight)[1]
-    typical_exponent = exponent_sum // n_nonzero if n_nonzero else 0
-    return _units(exponents, typical_exponent, n_rows.bit_length(), unit_hessians, needs_counts)
-
-
-@functools.lru_cache(256)  # The exponents change only every few trees.
-def _units(
-    exponents: tuple[int, ...],
-    typical_exponent: float,
-    row_bits: int,
-    unit_hessians: bool,
-    needs_counts: bool,
-) -> Units:
-    gradient_unit, hessian_unit, *other_units = map(unit_for, exponents)
-    count_bits = max(row_bits, _LOW_BITS)
+    """The finest units in which no sum of these rows can overflow. Python calls it too."""
+    n_words = 2
+    gradient_unit, hessian_unit = unit_for(totals.gradient), unit_for(totals.hessian)
+    count_bits = max(bit_length(n_rows), _LOW_BITS)
     count_mask = (1 << count_bits) - 1
     # A number that shares its word with the count has fewer bits, and so a coarser unit.
-    coarser = 2.0 ** (count_bits - _LOW_BITS)
+    coarser = float(1 << (count_bits - _LOW_BITS))
 
     # A few huge labels make the unit coarse. The geometric mean speaks for the other rows.
-    typical_steps = 2.0**typical_exponent / (gradient_unit * coarser)
-    is_fine_enough = typical_steps >= 2**_MIN_TYPICAL_BITS or count_bits == _LOW_BITS
-    if unit_hessians and is_fine_enough and count_bits < 32:
-        return Units(1, count_bits, count_mask, gradient_unit * coarser, 1.0, *other_units)
-    if count_bits > _MAX_OPTIONAL_COUNT_BITS and not needs_counts:
-        return Units(2, _LOW_BITS, 0, gradient_unit, hessian_unit, *other_units)
-    return Units(2, count_bits, count_mask, gradient_unit, hessian_unit * coarser, *other_units)
+    typical = math.ldexp(1.0, math.floor(totals.exponents / max(totals.nonzero, 1.0)))
+    is_fine_enough = typical / (gradient_unit * coarser) >= _MIN_TYPICAL_STEPS
+    if unit_hessians and (is_fine_enough or count_bits == _LOW_BITS) and count_bits < 32:
+        n_words, gradient_unit, hessian_unit = 1, gradient_unit * coarser, 1.0
+    elif count_bits > _MAX_OPTIONAL_COUNT_BITS and not needs_counts:
+        count_bits, count_mask = _LOW_BITS, 0
+    else:
+        hessian_unit *= coarser
+    squares_unit, weight_unit = unit_for(totals.squares), unit_for(totals.weight)
+    return Units(
+        n_words, count_bits, count_mask, gradient_unit, hessian_unit, squares_unit, weight_unit
+    )
+
+
+@inline
+def set_units(encoding: Encoding, units: Units) -> None:
+    """Python calls it too."""
+    encoding.n_words = units.n_words
+    encoding.count_bits = units.count_bits
+    encoding.count_mask = units.count_mask
+    encoding.gradient_unit = units.gradient_unit
+    encoding.hessian_unit = units.hessian_unit
+    encoding.squares_unit = units.squares_unit
+    encoding.weight_unit = units.weight_unit
 
 
 # ---- Holding, storing and adding sums

@@ -22,7 +22,7 @@ import numpy as np
 
 from xgb_numba.binning.layout import EXTRA_CELLS, PACKED, SPARSE, WIDE, Layout
 from xgb_numba.jit.buffers import Bytes, Ints, Records
-from xgb_numba.jit.decorators import inline, kernel
+from xgb_numba.jit.decorators import helper, inline, kernel
 from xgb_numba.jit.structs import Struct
 
 # Channels lie a fixed distance apart, which the histogram loop folds into its addresses.
@@ -120,8 +120,8 @@ def _append_cells(layout: HistogramLayout, features: Ints) -> None:
         layout.n_cells += layout.features[features[position]].n_bins + EXTRA_CELLS
 
 
-@kernel
-def _place_features(layout: HistogramLayout) -> None:
+@helper
+def place_features(layout: HistogramLayout) -> None:
     """Fills in all the fields that follow from `is_used`."""
     _sort_by_storage(layout)
     n_channels = layout.n_channels
@@ -141,3 +141,6 @@ def _place_features(layout: HistogramLayout) -> None:
 
     n_packed = layout.channel_starts[n_channels]
     layout.min_packed_rows = 2 * n_joint_cells // max(n_packed, 1)
+
+
+_place_features = kernel(place_features)

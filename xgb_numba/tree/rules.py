@@ -66,6 +66,11 @@ class TreeRules:
         return min(self.colsample_bylevel, self.colsample_bynode) < 1 or self.groups is not None
 
     @property
+    def needs_counts(self) -> bool:
+        """Whether each node must know its number of rows, however many there are."""
+        return self.min_child_samples > 1
+
+    @property
     def is_unconstrained(self) -> bool:
         """Whether a score is plainly G² / (H + λ), and children need only enough hessian."""
         limits_weights = self.reg_alpha or self.max_delta_step or self.monotone.any()

@@ -40,7 +40,7 @@ class Steps:
 
 
 @helper
-def _run_each(board: Ints, steps: Records, messages: Messages) -> None:
+def run_each(board: Ints, steps: Records, messages: Messages) -> None:
     """Runs each step to its end before the next."""
     for position in range(len(steps)):
         step = steps[position]
@@ -52,15 +52,18 @@ def _run_each(board: Ints, steps: Records, messages: Messages) -> None:
         run_tasks(board, step.function, step.state, n_tasks)
 
 
-@kernel
-def _run_steps(
+@helper
+def run_steps(
     board: Ints, messages: Messages, before: Records, loop: Records, after: Records
 ) -> None:
     """Runs `before`, then `loop` for as long as there are nodes to search, then `after`."""
-    _run_each(board, before, messages)
+    run_each(board, before, messages)
     while len(loop) > 0 and messages.n_pairs > 0:
-        _run_each(board, loop, messages)
-    _run_each(board, after, messages)
+        run_each(board, loop, messages)
+    run_each(board, after, messages)
+
+
+_run_steps = kernel(run_steps)
 
 
 def step_runner(

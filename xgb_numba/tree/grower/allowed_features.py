@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from xgb_numba.jit.buffers import Bytes, Floats, Ints
-from xgb_numba.jit.decorators import helper, inline, kernel, task
+from xgb_numba.jit.decorators import helper, inline, task
 from xgb_numba.jit.keys import ordered_bits
 from xgb_numba.jit.maths import scramble, sort, uniform
 from xgb_numba.jit.structs import Struct
@@ -19,6 +19,7 @@ from xgb_numba.tree.growing_tree import (
     level_seed,
     pair_indices,
 )
+from xgb_numba.tree.histogram_layout import HistogramLayout, place_features
 
 _FEATURE_MASK = (1 << 24) - 1  # A sort key's low bits hold its feature.
 
@@ -33,6 +34,13 @@ class FeaturePool(Struct):
     features: Ints  # those that are not constant; the flags of others are never read or written
     weights: Floats
     scratch: Ints  # (threads, 2, len(features))
+
+
+class TreeFeatures(Struct):
+    layout: HistogramLayout  # whose `is_used` is written
+    pool: FeaturePool
+    rate: float
+    seed: Ints  # One number. It is an array so that a series of trees can set it.
 
 
 class NodeFeatures(Struct):
@@ -73,12 +81,14 @@ def _keep_sample(allowed: Bytes, pool: FeaturePool, rate: float, seed: int, thre
         allowed[keys[position] & _FEATURE_MASK] = False
 
 
-@kernel
-def sample_features(is_used: Bytes, pool: FeaturePool, rate: float, seed: int) -> None:
-    """Draws the features of a tree."""
+@task
+def draw_tree_features(job: TreeFeatures, _: int, thread: int) -> None:
+    """Draws the features of a tree, and lays out its histograms for them."""
+    pool, is_used = job.pool, job.layout.is_used
     for position in range(len(pool.features)):
         is_used[pool.features[position]] = True
-    _keep_sample(is_used, pool, rate, seed, 0)
+    _keep_sample(is_used, pool, job.rate, job.seed[0], thread)
+    place_features(job.layout)
 
 
 @helper

@@ -10,13 +10,14 @@ import numpy as np
 from xgb_numba.binning.layout import Layout
 from xgb_numba.model.nodes import NODE
 from xgb_numba.tree.buffer_sizes import BufferSizes
-from xgb_numba.tree.fixed_point import Encoding, Units
+from xgb_numba.tree.fixed_point import Encoding, Units, set_units
 from xgb_numba.tree.grower.allowed_features import (
     FeaturePool,
     NodeFeatures,
+    TreeFeatures,
     allow_features,
     allow_level_features,
-    sample_features,
+    draw_tree_features,
 )
 from xgb_numba.tree.grower.finish import Finishing, finish_tree
 from xgb_numba.tree.grower.growth import Growth, Limits, choose_splits, read_tallies, start_tree
@@ -57,8 +58,8 @@ class Grower:
         )
         self._searches = Searches(layout, rules, threads)
         self._growth = self._make_growth(layout)
-        self._units: Units | None = None
-        self._is_used = np.ones(len(layout.features), np.uint8)
+        self.growing_tree, self.encoding = self._growth.tree, self._growth.limits.encoding
+        self.features_seed = np.zeros(1, np.int64)
         self._feature_pool = FeaturePool(
             features=layout.varying,
             weights=rules.feature_weights,
@@ -72,6 +73,7 @@ class Grower:
             finished=self.tree,
             messages=self.messages,
         )
+        self.draw_features = self._draw_features()
         self.start = [Step(start_tree, self._growth)]
         self.finish = [Step(finish_tree, finishing)]
 
@@ -102,22 +104,15 @@ class Grower:
             growth.frontier, growth.features, self.histogram_layout, self.messages, scoring
         )
 
-    def start_tree(self, units: Units, seed: int) -> np.ndarray:
-        """Prepares for the next tree. Returns a flag for each feature that the tree may use."""
-        if units is not self._units:
-            self._units = units
-            self._growth.limits.encoding.update(units._asdict())
-        self._growth.tree.seed = hash((seed, 1))
-        rate = self.rules.colsample_bytree
-        if rate < 1:
-            sample_features(self._is_used, self._feature_pool, rate, hash((seed, 2)))
-            self.histogram_layout.use(self._is_used)
-        return self._is_used
+    def start_tree(self, units: Units, seed: int) -> None:
+        """Prepares for the next tree. Any steps of `draw_features` must follow."""
+        set_units(self.encoding, units)
+        _, self.growing_tree.seed, self.features_seed[0] = tree_seeds(seed)
 
     @property
     def is_full(self) -> bool:
         """Whether the latest tree outgrew its arrays, and must be grown again in larger ones."""
-        return self._growth.tree.is_full
+        return self.growing_tree.is_full
 
     def _make_growth(self, layout: Layout) -> Growth:
         rules, sizes = self.rules, self.buffer_sizes
@@ -159,6 +154,18 @@ class Grower:
             n_features=n_features,
         )
 
+    def _draw_features(self) -> list[Step]:
+        rate = self.rules.colsample_bytree
+        if rate == 1:
+            return []
+        job = TreeFeatures(
+            layout=self.histogram_layout,
+            pool=self._feature_pool,
+            rate=rate,
+            seed=self.features_seed,
+        )
+        return [Step(draw_tree_features, job)]
+
     def _node_features(self) -> NodeFeatures:
         rules = self.rules
         return NodeFeatures(
@@ -169,6 +176,11 @@ class Grower:
             node_rate=rules.colsample_bynode,
             groups=np.empty(0, np.uint8) if rules.groups is None else rules.groups,
         )
+
+
+def tree_seeds(seed: int) -> tuple[int, int, int]:
+    """The seeds from which a tree draws its rows, all that its nodes draw, and its features."""
+    return seed, hash((seed, 1)), hash((seed, 2))
 
 
 def _limits(rules: TreeRules, n_rows: int) -> Limits:

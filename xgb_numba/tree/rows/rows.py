@@ -12,8 +12,8 @@ from xgb_numba.jit.buffers import aligned_zeros
 from xgb_numba.jit.maths import ceil_div
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tree.buffer_sizes import BufferSizes
-from xgb_numba.tree.fixed_point import Encoding, Units
-from xgb_numba.tree.histogram_layout import lay_out_histogram
+from xgb_numba.tree.fixed_point import Encoding, Units, set_units
+from xgb_numba.tree.histogram_layout import HistogramLayout, lay_out_histogram
 from xgb_numba.tree.messages import G_WORD, H_WORD, Messages
 from xgb_numba.tree.rows.columns import BinnedColumns, presort, sparse_panels
 from xgb_numba.tree.rows.histograms import HistogramBuilder, build_sparse, build_wide
@@ -58,14 +58,16 @@ class Rows:
     def presorted(self) -> np.ndarray:
         return presort(self.bins, self.pool)
 
-    def attach(self, buffer_sizes: BufferSizes, messages: Messages) -> None:
-        """Makes the arrays for trees of this size, which `messages` will describe."""
+    def attach(
+        self, buffer_sizes: BufferSizes, messages: Messages, layout: HistogramLayout | None = None
+    ) -> None:
+        """Makes the arrays for trees of this size. `layout` is the grower's, if it is shared."""
+        layout = layout or lay_out_histogram(self.bins.layout)
         # This frees the arrays of any earlier size before the new ones are made.
         for name in ("builder", "sampler", "router", "partition"):
             vars(self).pop(name, None)
         values, max_nodes, threads = self.values, buffer_sizes.max_nodes, self.pool.size
         self.messages = messages
-        self._units: Units | None = None
         slice_starts, row_offsets = cut_into_slices(self.pieces, max_nodes, threads)
         self.n_slices = len(row_offsets)
         self.partition = make_partition(slice_starts, max_nodes, threads)
@@ -83,6 +85,7 @@ class Rows:
             weights=values.weights,
             row_offsets=row_offsets,
             encoding=Encoding(),
+            seed=np.zeros(1, np.int64),
             row_sums=aligned_zeros(self.bins.n_rows * buffer_sizes.n_words, np.int64),
             partition=self.partition,
             messages=messages,
@@ -92,16 +95,14 @@ class Rows:
             by_gradient=self.rules.by_gradient,
             drops_rows=self.rules.subsample < 1 or not values.weights.all(),
         )
-        self.builder = self.make_builder(self.bins, self.columns, True, messages)
+        self.builder = self.make_builder(self.bins, self.columns, layout, messages)
 
     def start_tree(self, units: Units, output: int, seed: int, rate: float) -> None:
         """Samples the rows at this rate, encodes their gradients, and puts them in the root."""
         sampler = self.sampler
-        if units != self._units:  # They change only now and then.
-            self._units = units
-            sampler.encoding.update(units._asdict())
+        set_units(sampler.encoding, units)
         sampler.output = self.router.output = output
-        sampler.seed = seed
+        sampler.seed[0] = seed
         sampler.rate = rate
         tallies = self.messages.tallies
         tallies[G_WORD] = tallies[H_WORD] = 0
@@ -119,6 +120,14 @@ class Rows:
         """Packs the rows again, for a tree that uses these features or has new codes."""
         self.builder.layout.use(is_used)
         self.pool.run(pack_rows, self.builder, self.n_slices)
+
+    def draw_rows(self) -> list[Step]:
+        """The step that `start_tree` ends with."""
+        return [Step(start_root, self.sampler, self.n_slices)]
+
+    def pack(self) -> list[Step]:
+        """The step that `use_features` ends with."""
+        return [Step(pack_rows, self.builder, self.n_slices)]
 
     def route(self) -> list[Step]:
         """The steps that apply splits."""
@@ -144,10 +153,9 @@ class Rows:
         return [Step(add_leaf_values, self.router, self.n_slices)]
 
     def make_builder(
-        self, bins: Bins, columns: BinnedColumns, is_used: np.ndarray | bool, messages: Messages
+        self, bins: Bins, columns: BinnedColumns, layout: HistogramLayout, messages: Messages
     ) -> HistogramBuilder:
         """A builder of histograms of these rows, by these bins."""
-        layout = lay_out_histogram(bins.layout, is_used)
         n_panels = ceil_div(words_per_row(layout), WORDS_PER_PANEL)
         padded_row_words = sum(panel_stride(layout, panel) for panel in range(n_panels))
         panels = sparse_panels(bins, self.pool)

@@ -32,7 +32,7 @@ class Sampler(Struct):
     row_offsets: Ints
     encoding: Encoding
     output: int = 0
-    seed: int = 0
+    seed: Ints  # One number. It is an array so that a series of trees can set it.
     # The chance to keep a row. If `by_gradient`, it is the chance for each unit of importance.
     rate: float = 1.0
 
@@ -88,7 +88,8 @@ def read_row(sampler: Sampler, arrays: _Arrays, rate: float, row: int) -> _Row:
 def _encode_rows(sampler: Sampler, start: int, stop: int, row_offset: int) -> Sums:
     """Writes the sums of some rows, and marks those dropped as going right. Returns their total."""
     arrays = arrays_from(sampler, start)
-    n_words, encoding, rate, seed = sampler.n_words, sampler.encoding, sampler.rate, sampler.seed
+    n_words, encoding = sampler.n_words, sampler.encoding
+    rate, seed = sampler.rate, sampler.seed[0]
     per_gradient, per_hessian = 1 / encoding.gradient_unit, 1 / encoding.hessian_unit
     count_bits = encoding.count_bits
     count = 1 if encoding.count_mask else 0

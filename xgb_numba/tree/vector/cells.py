@@ -11,7 +11,6 @@ Each half is padded to whole quads, so one compiled loop suits any number of out
 """
 
 from collections.abc import Sequence
-from math import frexp
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +44,7 @@ class CellShape(NamedTuple):
         """The finest in which no sum can overflow. Each output has its own, to suit its scale."""
         halves = np.zeros((2, self.gradient_words))
         for word, own in enumerate(totals, FIRST_OUTPUT):
-            halves[:, word] = unit_for(frexp(own.gradient)[1]), unit_for(frexp(own.hessian)[1])
+            halves[:, word] = unit_for(own.gradient), unit_for(own.hessian)
         return halves.ravel()[: self.n_words]
 
 

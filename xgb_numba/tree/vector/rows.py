@@ -13,6 +13,7 @@ from xgb_numba.jit.structs import Struct
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tree.buffer_sizes import BufferSizes
 from xgb_numba.tree.fixed_point import read_sums, whole_hessian
+from xgb_numba.tree.histogram_layout import HistogramLayout
 from xgb_numba.tree.messages import Messages
 from xgb_numba.tree.rows.packed_rows import words_per_row
 from xgb_numba.tree.rows.partition import sampled_rows
@@ -140,9 +141,11 @@ class VectorRows(Rows):
                 _Pooling(values=values.gradients, pooled=gradients, is_gradient=True)
             ]
 
-    def attach(self, buffer_sizes: BufferSizes, messages: Messages) -> None:
+    def attach(
+        self, buffer_sizes: BufferSizes, messages: Messages, layout: HistogramLayout | None = None
+    ) -> None:
         vars(self).pop("_encoder", None)  # It would keep the arrays of an earlier size alive.
-        super().attach(buffer_sizes, messages)
+        super().attach(buffer_sizes, messages, layout)
         self._encoder = _Encoder(
             sampler=self.sampler,
             form=CellFormat.of(self._shape, self.sampler.encoding),
