@@ -137,13 +137,16 @@ def test_refusals(fields, message):
         DMatrix(np.ones((3, 1)), **fields)
 
 
-def test_a_weight_for_each_query_may_come_before_the_queries():
+def test_a_weight_for_each_query_may_come_before_the_queries(tmp_path):
     data = DMatrix(np.arange(5.0)[:, None], [0, 1, 0, 1, 1], weight=[2, 3])
     for use in (
         data.get_weight,
         lambda: data.get_float_info("weight"),
+        data.get_quantile_cut,
         lambda: data.slice([0]),
+        lambda: data.save_binary(tmp_path / "data"),
         lambda: train({}, data),
+        lambda: train({}, DMatrix(data.get_data(), data.get_label()), evals=[(data, "held")]),
         lambda: Booster({}, [data]).boost(data, 0, grad=np.ones(5), hess=np.ones(5)),
     ):
         with pytest.raises(ValueError, match="weight has 2 rows, but X has 5"):

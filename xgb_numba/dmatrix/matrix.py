@@ -90,7 +90,6 @@ class DMatrix:
     table: Table
     max_bin: int | None = None
     labels: np.ndarray | None = None  # (rows, targets)
-    weights: np.ndarray | None = None  # (rows,), even if they were given for each query
     base_margin: np.ndarray | None = None  # (rows, outputs)
     lower_bounds: np.ndarray | None = None  # (rows,)
     upper_bounds: np.ndarray | None = None  # (rows,)
@@ -173,7 +172,6 @@ class DMatrix:
         """Writes a file that `DMatrix(fname)` reads. The format is not XGBoost's."""
         if isinstance(self.table, BatchedTable):
             refuse("save_binary")
-        self.refuse_waiting_weights()
         fields = {field: getattr(self, attribute) for field, attribute in _FIELDS.items()}
         given = {field: values for field, values in fields.items() if values is not None}
         write_binary(fname, FileContents(self.table, given))
@@ -231,6 +229,17 @@ class DMatrix:
         self.weights, self._waiting_weights = copy.copy(weights), copy.copy(waiting)
         self.cache = {}  # The bins depend on the weights.
 
+    @property
+    def weights(self) -> np.ndarray | None:
+        """A weight for each row, even if they were given for each query, or None."""
+        self.refuse_waiting_weights()
+        # They are stored under the property's own name, which is the one that pickles hold.
+        return vars(self).get("weights")
+
+    @weights.setter
+    def weights(self, weights: np.ndarray | None) -> None:
+        vars(self)["weights"] = weights
+
     def refuse_waiting_weights(self) -> None:
         """Raises an error if there are fewer weights than rows, and no queries to explain it."""
         if self._waiting_weights is not None:
@@ -266,7 +275,7 @@ class DMatrix:
 
     def get_weight(self) -> np.ndarray:
         """A copy of each row's weight, which is empty if there are none."""
-        return self.get_float_info("weight")
+        return _copy_for_user(self.weights)
 
     def get_base_margin(self) -> np.ndarray:
         """A copy of the base margins, which is empty if there are none."""
@@ -279,8 +288,6 @@ class DMatrix:
     def get_float_info(self, field: str) -> np.ndarray:
         """A copy of a field, by its name in `set_info`."""
         _check_field(field)
-        if field == "weight":
-            self.refuse_waiting_weights()
         return _copy_for_user(getattr(self, _FIELDS[field]))
 
     def get_uint_info(self, field: str) -> np.ndarray:
@@ -360,7 +367,6 @@ class DMatrix:
 
     def slice(self, rindex: Any, allow_groups: bool = False) -> Self:
         """A new `DMatrix` of the rows at these positions. Each row keeps its query."""
-        self.refuse_waiting_weights()
         # NumPy would take an empty list for floats, which cannot index.
         rows = np.arange(self.num_row())[np.asarray(rindex, None if len(rindex) else np.int64)]
         part = copy.copy(self)
@@ -375,7 +381,6 @@ def labelled(data: Any) -> DMatrix:
     """Refuses what cannot be trained or scored on."""
     if not isinstance(data, DMatrix):
         raise TypeError(f"Training and evaluation need a DMatrix, not {type(data).__name__}.")
-    data.refuse_waiting_weights()
     has_bounds = data.lower_bounds is not None and data.upper_bounds is not None
     if (data.labels is None and not has_bounds) or not data.num_row():
         raise ValueError("Training and evaluation each need a DMatrix with rows and a label.")
