@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
+from xgb_numba.tables.queries import read_queries
 from xgb_numba.tables.targets import read_labels, read_margins, read_weights
 
 CONTAINERS = [
@@ -83,3 +84,21 @@ def test_none_and_no_rows():
 def test_errors_name_the_cause(read, message):
     with pytest.raises(ValueError, match=message):
         read()
+
+
+@pytest.mark.parametrize(
+    "qid",
+    [
+        ["a", np.nan, "b"],
+        np.ma.array([1, 1, 2], mask=[False, True, False]),
+        np.ma.array(["a", "a", "b"], mask=[False, True, False]),
+    ],
+)
+def test_a_null_is_not_taken_for_a_query(qid):
+    with pytest.raises(ValueError, match="qid contains NaN or a null in row 1"):
+        read_queries(qid, None, 3)
+
+
+def test_queries_named_by_a_list_of_text_and_numbers_are_refused_as_in_an_array():
+    with pytest.raises(TypeError, match="'qid' holds int and str"):
+        read_queries([1, "a", "b"], None, 3)

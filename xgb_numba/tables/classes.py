@@ -15,7 +15,7 @@ from xgb_numba.tables.columns import Column, as_list, numpy_column, plain_labels
 from xgb_numba.tables.frames import open_frame, series_column
 from xgb_numba.tables.messages import listed
 from xgb_numba.tables.schema import label_types
-from xgb_numba.tables.targets import check_shape, require_y
+from xgb_numba.tables.targets import array_with_nulls, check_shape, require_y, values_without_nulls
 
 
 def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -60,12 +60,7 @@ def _open(y: Any) -> tuple[tuple[int, ...], list[Column]]:
         return (len(column.values),), [column]
     if (frame := open_frame(y)) is not None:
         return frame.shape, [frame.column(position, "y") for position in range(frame.shape[1])]
-    array = np.asarray(y.toarray() if issparse(y) else y)
-    if np.ma.is_masked(y):
-        array = np.where(y.mask, np.array(None), array.astype(object))
-    elif array.dtype.kind in "SU" and isinstance(y, list | tuple):
-        # NumPy turns numbers and NaN into text if they share a list with some.
-        array = np.array(y, object)
+    array = array_with_nulls(y.toarray() if issparse(y) else y)
     if array.ndim not in (1, 2):
         return array.shape, []
     columns = [array] if array.ndim == 1 else array.T
@@ -90,11 +85,7 @@ def _refuse_mixed_types(labels: list[Any]) -> None:
 def _distinct(column: Column) -> tuple[np.ndarray, np.ndarray]:
     if column.kind in ("instant", "duration"):
         raise ValueError("Unknown label type: y holds dates or durations, and not classes.")
-    values = column.values[:]
-    is_null = values < 0 if column.labels is not None else values != values
-    if is_null.any():
-        raise ValueError(f"y contains NaN or a null in row {is_null.argmax()}.")
-    distinct, positions = _unique(values)
+    distinct, positions = _unique(values_without_nulls(column, "y"))
     if column.labels is None:
         return _numbered_classes(distinct, column), positions
     declared = as_list(column.labels)

@@ -145,6 +145,17 @@ def _plain_label(label: Any) -> Any:
     return str.__str__(label) if isinstance(label, str) else str(label)
 
 
+def as_array(given: Any) -> np.ndarray:
+    """As `np.asarray`, but a mask is kept, and so is the type of each item in a list with text."""
+    if isinstance(given, np.ma.MaskedArray):
+        return given
+    array = np.asarray(given)
+    if array.dtype.kind in "SU" and isinstance(given, list | tuple):
+        # NumPy turns numbers and NaN into text if they share a list with some.
+        return np.array(given, object)
+    return array
+
+
 def numpy_column(values: np.ndarray, name: str) -> Column:
     kind = KINDS.get(values.dtype.kind)
     if kind is not None:

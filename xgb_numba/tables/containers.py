@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from xgb_numba.tables.arrays import ArrayTable
+from xgb_numba.tables.columns import as_array
 from xgb_numba.tables.frames import open_frame, series_frame
 from xgb_numba.tables.records import as_records, records_frame
 from xgb_numba.tables.schema import MAX_FEATURES, MAX_ROWS, NUMERIC_KINDS, Schema
@@ -27,18 +28,12 @@ def open_container(X: Any) -> Any:
 
 
 def _as_array(X: Any) -> np.ndarray:
-    if isinstance(X, np.ma.MaskedArray):
-        return X
     if hasattr(X, "next") and hasattr(X, "reset"):
         raise TypeError(
             "A DataIter is not a table. Make a QuantileDMatrix of it, and pass that to train or to "
             "Booster.predict."
         )
-    array = np.asarray(X)
-    if array.dtype.kind in "SU" and isinstance(X, list | tuple):
-        # NumPy turns the numbers into text if they share a list with some.
-        return np.array(X, object)
-    return array
+    return as_array(X)
 
 
 def split_mask(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

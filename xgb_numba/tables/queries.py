@@ -7,7 +7,12 @@ import numpy as np
 from xgb_numba.tables.columns import numpy_column, plain_labels
 from xgb_numba.tables.frames import series_column
 from xgb_numba.tables.schema import sorted_labels
-from xgb_numba.tables.targets import check_shape, read_weights
+from xgb_numba.tables.targets import (
+    array_with_nulls,
+    check_shape,
+    read_weights,
+    values_without_nulls,
+)
 
 
 def read_queries(qid: Any, group: Any, n_rows: int) -> np.ndarray | None:
@@ -33,12 +38,9 @@ def _from_sizes(sizes: np.ndarray, n_rows: int) -> np.ndarray:
 
 def read_group_labels(given: Any, n_rows: int, name: str) -> np.ndarray:
     """Whole numbers that are equal exactly where the rows' labels are."""
-    column = series_column(given, name) or numpy_column(np.ravel(given), name)
-    values = column.values[:]
-    check_shape(values.shape, n_rows, name)
-    is_null = values < 0 if column.labels is not None else values != values
-    if is_null.any():
-        raise ValueError(f"{name} contains NaN or a null in row {is_null.argmax()}.")
+    column = series_column(given, name) or numpy_column(array_with_nulls(given).ravel(), name)
+    check_shape((len(column.values),), n_rows, name)
+    values = values_without_nulls(column, name)
     if column.labels is not None:
         labels = plain_labels(column.labels)
         rank_of = {label: rank for rank, label in enumerate(sorted_labels(labels))}

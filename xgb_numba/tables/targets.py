@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from xgb_numba.tables.columns import Column, numpy_column
+from xgb_numba.tables.columns import Column, as_array, numpy_column
 from xgb_numba.tables.frames import open_frame, series_column
 from xgb_numba.tables.matching import labels_as_numbers
 from xgb_numba.tables.schema import NUMERIC_KINDS
@@ -114,6 +114,23 @@ def _column_floats(column: Column, name: str) -> np.ndarray:
         contents = "text" if column.kind == "category" else "dates or durations"
         raise ValueError(f"{name} must hold numbers, but it holds {contents}.")
     return np.require(numeric.values[:], np.float64, ["C", "A"])
+
+
+def array_with_nulls(given: Any) -> np.ndarray:
+    """Classes or queries as a plain array, with None for each cell that is masked."""
+    array = as_array(given)
+    if np.ma.is_masked(array):
+        return np.where(np.ma.getmask(array), np.array(None), array.astype(object))
+    return np.asarray(array)
+
+
+def values_without_nulls(column: Column, name: str) -> np.ndarray:
+    """A column's numbers, or the codes of its labels. A null is an error."""
+    values = column.values[:]
+    is_null = values < 0 if column.labels is not None else values != values
+    if is_null.any():
+        raise ValueError(f"{name} contains NaN or a null in row {is_null.argmax()}.")
+    return values
 
 
 def check_shape(shape: tuple[int, ...], n_rows: int, name: str) -> None:
