@@ -34,6 +34,15 @@ def test_an_estimator_keeps_missing_categories_and_parameters():
     assert_allclose(theirs.predict(frame), ours.predict(frame), atol=1e-5)
 
 
+def test_constraints_may_name_columns_whose_names_are_integers():
+    xgboost_3_4()
+    frame = pd.DataFrame(X[:, :3], columns=[10, 20, 30])
+    constraints = {"monotone_constraints": {20: 1}, "interaction_constraints": [[10, 30], [20]]}
+    theirs = XGBRegressor(n_estimators=1, **constraints).fit(frame, y).to_xgboost()
+    assert theirs.monotone_constraints == "(0,1,0)"
+    assert theirs.interaction_constraints == "[[0, 2], [1]]"
+
+
 def test_dates_and_an_absent_xgboost_are_named(monkeypatch):
     booster = train({}, DMatrix(pd.DataFrame({"sold": pd.date_range("2020", periods=9)}), y[:9]), 1)
     with pytest.warns(UserWarning, match="dates in column 'sold'"):

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from xgb_numba import io
-from xgb_numba.io.objective import objective_name
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import objective_of
-from xgb_numba.tables.schema import CONTENTS
+from xgb_numba.tables.schema import CONTENTS, Schema
 
 
 def xgboost_booster(model: Model) -> Any:
@@ -27,9 +26,11 @@ def xgboost_estimator(model: Model, class_name: str, params: Mapping[str, Any]) 
     # Our callbacks are not XGBoost's, and it must learn the columns' types from the file.
     known -= {"callbacks", "feature_types"}
     shared = {name: value for name, value in params.items() if name in known and value is not None}
-    shared |= {"objective": objective_name(model.params["objective"]), "missing": model.missing}
+    shared |= {"objective": objective.name, "missing": model.missing}
     shared["enable_categorical"] = bool(model.schema.n_categories)
-    shared |= _constraints(model, shared)
+    for name, as_text in _CONSTRAINT_TEXTS.items():
+        if name in shared and not isinstance(shared[name], str):
+            shared[name] = as_text(shared[name], model.schema)
     estimator = getattr(xgboost, class_name)(**shared)
     estimator.load_model(_file_for(xgboost, model))
     classes = model.classes
@@ -42,20 +43,24 @@ def xgboost_estimator(model: Model, class_name: str, params: Mapping[str, Any]) 
     return estimator
 
 
-def _constraints(model: Model, params: Mapping[str, Any]) -> dict[str, Any]:
-    """We take constraints in more forms than XGBoost, which reads them even to predict."""
-    schema, texts = model.schema, {}
-    positions: dict[Any, Any] = {name: position for position, name in enumerate(schema.names or ())}
-    signs, groups = params.get("monotone_constraints"), params.get("interaction_constraints")
-    if signs is not None and not isinstance(signs, str):
-        listed = np.zeros(schema.n_features, int)
-        for column, sign in signs.items() if hasattr(signs, "items") else enumerate(signs):
-            listed[positions.get(column, column)] = sign
-        texts["monotone_constraints"] = f"({','.join(map(str, listed))})"
-    if groups is not None and not isinstance(groups, str):
-        numbered = [[int(positions.get(column, column)) for column in group] for group in groups]
-        texts["interaction_constraints"] = str(numbered)
-    return texts
+def _monotone_text(signs: Any, schema: Schema) -> str:
+    by_column = signs.items() if hasattr(signs, "items") else enumerate(np.ravel(signs))
+    listed = np.zeros(schema.n_features, int)
+    for column, sign in by_column:
+        listed[schema.position(column, "monotone_constraints")] = sign
+    return f"({','.join(map(str, listed))})"
+
+
+def _interaction_text(groups: Any, schema: Schema) -> str:
+    name = "interaction_constraints"
+    return str([[schema.position(column, name) for column in group] for group in groups])
+
+
+# We take constraints in more forms than XGBoost, which reads them even to predict.
+_CONSTRAINT_TEXTS = {
+    "monotone_constraints": _monotone_text,
+    "interaction_constraints": _interaction_text,
+}
 
 
 def _import_xgboost() -> Any:

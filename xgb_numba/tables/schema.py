@@ -44,6 +44,18 @@ class Schema:
     def name(self, feature: int) -> str:
         return f"f{feature}" if self.names is None else self.names[feature]
 
+    def position(self, column: Any, parameter: str) -> int:
+        """The column that a parameter names. An integer is a position if it can be one."""
+        if isinstance(column, int | np.integer) and 0 <= column < self.n_features:
+            return int(column)
+        if str(column) not in self._positions:
+            raise ValueError(f"{parameter} names {column!r}, which is not a column of X.")
+        return self._positions[str(column)]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names or ())}
+
     @cached_property
     def is_numeric(self) -> bool:
         return NUMERIC_KINDS.issuperset(self.kinds)
