@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from xgb_numba.io.fields import get
-from xgb_numba.io.objective import objective_name, output_counts, read_objective, write_objective
+from xgb_numba.io.objective import output_counts, read_objective, write_objective
 from xgb_numba.io.tagged_json import storable, tagged, untagged
 from xgb_numba.io.write_model import XGBOOST_VERSION
 from xgb_numba.model.model import Model
@@ -62,17 +62,17 @@ _UNSET = {"n_jobs": "0", "monotone_constraints": "()", "interaction_constraints"
 def write_config(params: Mapping[str, Any], model: Model | None) -> str:
     """`model` gives the intercept and the sizes. Its trees are not read."""
     params = {"objective": checked("objective", None), **params}
-    name = objective_name(params["objective"])
+    objective = objective_of(params["objective"])
     learner: dict[str, Any] = {"gradient_booster": {"name": "gbtree"}}
     for path, names in _BLOCKS.items():
         _block(learner, path).update({name: _text(params, name) for name in names})
-    learner["learner_train_param"]["objective"] = name
+    learner["learner_train_param"]["objective"] = objective.name
     learner["objective"] = write_objective(params)
     learner["metrics"] = [{"name": metric} for metric in _metric_names(params)]
     stored = {name: value for name, value in params.items() if storable(value)}
     learner["params"] = {name: tagged(value) for name, value in stored.items()}
     if model is not None:
-        scores = objective_of(name).link.to_base_score(model.intercept).tolist()
+        scores = objective.link.to_base_score(model.intercept).tolist()
         sizes = {"num_feature": str(model.schema.n_features), **output_counts(model)}
         learner["learner_model_param"] = {"base_score": str(scores), **sizes}
     return json.dumps({"learner": learner, "version": XGBOOST_VERSION}, sort_keys=True)
@@ -90,12 +90,36 @@ def read_config(text: str) -> dict[str, Any]:
         for name, found in _block(learner, path).items():
             if name in names and found != _text(listed, name):
                 params[ALIASES.get(name, name)] = _value(found)
-    unedited = write_objective({"objective": checked("objective", None), **listed})
-    if learner.get("objective", unedited) != unedited:
-        params |= read_objective(get(learner, "objective", dict))
+    params |= _edited_objective(learner, listed) | _specified_updater(learner)
     metrics = [metric["name"] for metric in get(learner, "metrics", list, [])]
     if metrics and metrics != _metric_names(params):
         params["eval_metric"] = metrics
+    return params
+
+
+def _edited_objective(learner: dict[str, Any], listed: dict[str, Any]) -> dict[str, Any]:
+    """The objective and its parameters, unless they are those that `listed` gives already."""
+    unedited = write_objective({"objective": checked("objective", None), **listed})
+    block = get(learner, "objective", dict, unedited)
+    # The name is written twice, and only the block comes with the objective's parameters.
+    repeated = _block(learner, ("learner_train_param",)).get("objective")
+    was_left_alone = "params" in learner and repeated == unedited["name"]
+    if repeated not in (None, block.get("name")) and not was_left_alone:
+        raise ValueError(
+            f"The configuration names two objectives, {repeated!r} and {block.get('name')!r}. To "
+            'change the objective, edit the name in the "objective" block.'
+        )
+    return {} if block == unedited else read_objective(block)
+
+
+def _specified_updater(learner: dict[str, Any]) -> dict[str, Any]:
+    """XGBoost always names an updater, and says apart whether the user chose it."""
+    booster = learner["gradient_booster"]
+    if not booster.get("specified_updater"):
+        return {}
+    params = {"updater": get(booster["gbtree_train_param"], "updater", str)}
+    if "refresh" in params["updater"]:
+        params["refresh_leaf"] = _value(booster["tree_train_param"].get("refresh_leaf", "1"))
     return params
 
 
