@@ -42,10 +42,21 @@ def get_list(block: dict[str, Any], name: str, kind: Any, default: Any = _REQUIR
     return items
 
 
+def get_attributes(block: dict[str, Any]) -> dict[str, str]:
+    attributes = get(block, "attributes", dict)
+    require(all(isinstance(text, str) for text in attributes.values()), "attributes must be text")
+    return attributes
+
+
+def spells_count(text: str) -> bool:
+    """Whether it is a whole number of few enough digits, since `int` refuses thousands of them."""
+    return text.isdecimal() and len(text) < 20
+
+
 def get_count(block: dict[str, Any], name: str, limit: int, default: Any = _REQUIRED) -> int:
     """A whole number, which XGBoost stores as a string."""
     text = get(block, name, str, default)
-    if not (text.isdecimal() and len(text) < 20 and (count := int(text)) <= limit):
+    if not (spells_count(text) and (count := int(text)) <= limit):
         raise invalid(f"{name!r} must be a whole number of at most {limit}")
     return count
 

@@ -7,12 +7,11 @@ import numpy as np
 
 from xgb_numba.io import json_text
 from xgb_numba.io.derivation import read_derivation, write_derivation
-from xgb_numba.io.fields import get, get_array, get_list, require
-from xgb_numba.io.objective import objective_name
+from xgb_numba.io.fields import get, get_array, get_attributes, get_list, require, spells_count
 from xgb_numba.io.tagged_json import read_classes, storable, tagged, untagged, write_classes
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import Forest
-from xgb_numba.objectives import OBJECTIVES
+from xgb_numba.objectives import OBJECTIVES, objective_of
 from xgb_numba.tables.schema import Kind, Schema
 
 # A thread count belongs to the machine, not to the model.
@@ -30,7 +29,8 @@ def left_out_params(model: Model) -> dict[str, Any]:
 def write_header(model: Model, attributes: dict[str, str]) -> bytes:
     schema, left_out = model.schema, left_out_params(model)
     params = {name: tagged(value) for name, value in model.params.items() if name not in left_out}
-    params["objective"] = objective_name(model.params["objective"])
+    # A function is stored as an objective with the identity link.
+    params["objective"] = objective_of(model.params["objective"]).name
     kinds = {index: kind for index, kind in enumerate(schema.kinds) if kind != "float"}
     header = {
         "n_trees": model.forest.n_trees,
@@ -71,8 +71,6 @@ def read_header(header: dict[str, Any], forest: Forest, n_features: int) -> Mode
     require(get(params, "objective", str) in OBJECTIVES, "its objective is unknown")
     intercept = get_array(header, "intercept", np.float64).copy()
     require(len(intercept) > 0, "it has no outputs")
-    attributes = get(header, "attributes", dict)
-    require(all(isinstance(text, str) for text in attributes.values()), "attributes must be text")
     return Model(
         forest=forest,
         schema=_read_schema(header, n_features),
@@ -80,7 +78,7 @@ def read_header(header: dict[str, Any], forest: Forest, n_features: int) -> Mode
         params=params,
         missing=get(header, "missing", float),
         absent_is_missing=get(header, "absent_is_missing", bool),
-        attributes=attributes,
+        attributes=get_attributes(header),
         classes=None if header.get("classes") is None else read_classes(header["classes"]),
         derivation=read_derivation(get(header, "derivation", dict, None)),
         **{name: get(header, name, bool, False) for name in _FLAGS},
@@ -90,7 +88,7 @@ def read_header(header: dict[str, Any], forest: Forest, n_features: int) -> Mode
 def _read_schema(header: dict[str, Any], n_features: int) -> Schema:
     def by_feature(name: str, kind: type) -> dict[int, Any]:
         block = get(header, name, dict)
-        in_range = all(key.isdecimal() and len(key) < 20 and int(key) < n_features for key in block)
+        in_range = all(spells_count(key) and int(key) < n_features for key in block)
         require(in_range, f"{name!r} lists a feature that the model lacks")
         return {int(key): get(block, key, kind) for key in block}
 

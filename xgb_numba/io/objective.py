@@ -4,15 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from xgb_numba.io.fields import get, invalid, require
+from xgb_numba.io.fields import get, invalid, require, spells_count
 from xgb_numba.io.float32 import to_float32
 from xgb_numba.model.model import Model
 from xgb_numba.objectives import OBJECTIVES, objective_of
-
-
-def objective_name(objective: Any) -> str:
-    """The name under which an objective is stored. A function has the identity link."""
-    return objective_of(objective).name
 
 
 def read_objective(block: dict[str, Any]) -> dict[str, Any]:
@@ -37,8 +32,7 @@ def _parameter_value(stored: dict[str, Any], name: str, default: Any) -> Any:
         return text
     if isinstance(default, bool):
         return text not in ("0", "false")
-    is_whole = text.isdecimal() and len(text) < 20
-    return int(text) if is_whole else as_parameter(read_numbers(stored, name))
+    return int(text) if spells_count(text) else as_parameter(read_numbers(stored, name))
 
 
 def write_objective(params: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """XGBoost's own fields of a parsed file, and the model that XGBoost would see in them."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from xgb_numba.io.fields import (
     MAX_OUTPUTS,
     get,
     get_array,
+    get_attributes,
     get_count,
     get_list,
     invalid,
@@ -23,15 +25,7 @@ from xgb_numba.io.tree_arrays import TreeArrays, read_trees, tree_block
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import Forest
 from xgb_numba.objectives import objective_of
-from xgb_numba.tables.schema import MAX_CATEGORIES, MAX_FEATURES, Kind, Schema
-
-_KINDS: dict[str, Kind] = {
-    "float": "float",
-    "q": "float",
-    "int": "int",
-    "i": "bool",
-    "c": "category",
-}
+from xgb_numba.tables.schema import FEATURE_TYPES, MAX_CATEGORIES, MAX_FEATURES, Kind, Schema
 
 
 class XGBoostFields(NamedTuple):
@@ -60,8 +54,7 @@ def read_fields(document: Any) -> XGBoostFields:
     require(n_outputs > 0, "it has no outputs")
     n_features = get_count(settings, "num_feature", MAX_FEATURES)
     names = tuple(get_list(learner, "feature_names", str, [])) or None
-    attributes = get(learner, "attributes", dict)
-    require(all(isinstance(text, str) for text in attributes.values()), "attributes must be text")
+    attributes = get_attributes(learner)
     booster = get(learner, "gradient_booster", dict)
     n_parallel = _count_parallel_trees(tree_block(booster), attributes, n_outputs)
     if n_parallel > 1:
@@ -126,19 +119,20 @@ def _read_schema(fields: XGBoostFields, forest: Forest) -> Schema:
     labels = read_labels(tree_block(learner["gradient_booster"]), n_features, version)
     types = get_list(learner, "feature_types", str, [])
     require(len(types) in (0, n_features), "there must be a type for each feature")
-    require(_KINDS.keys() >= set(types), "a feature has an unknown type")
-    kinds = [_KINDS[name] for name in types]
+    require(FEATURE_TYPES.keys() >= set(types), "a feature has an unknown type")
+    kinds = [FEATURE_TYPES[name] for name in types] or _implied_kinds(forest, labels, n_features)
     categorical = [feature for feature, kind in enumerate(kinds) if kind == "category"]
-    if not types:
-        in_sets = set(forest.nodes["feature"][forest.nodes["set_words"] > 0].tolist())
-        categorical = sorted({*labels, *(feature for feature in in_sets if feature < n_features)})
-        kinds = [_KINDS["float"]] * n_features
-        for feature in categorical:
-            kinds[feature] = "category"
     # Without labels the file does not say how many codes there were, and XGBoost accepts any.
     counts = dict.fromkeys(categorical, MAX_CATEGORIES)
     counts.update({feature: len(own) for feature, own in labels.items()})
     return Schema(tuple(kinds), fields.names, counts, labels)
+
+
+def _implied_kinds(forest: Forest, labelled: Iterable[int], n_features: int) -> list[Kind]:
+    """In a file that lists no types, a feature is categorical if it has labels or a set."""
+    in_sets = forest.nodes["feature"][forest.nodes["set_words"] > 0]
+    categorical = {*labelled, *in_sets.tolist()}
+    return ["category" if feature in categorical else "float" for feature in range(n_features)]
 
 
 def _read_estimator(text: str) -> tuple[float, np.ndarray | None]:

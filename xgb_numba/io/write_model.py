@@ -1,6 +1,6 @@
 """From a model to the document that either encoding stores."""
 
-from typing import Any, get_args
+from typing import Any
 
 from xgb_numba.io.derivation import DERIVED_BOOSTER
 from xgb_numba.io.for_xgboost import XGBoostCopy
@@ -13,11 +13,10 @@ from xgb_numba.io.tree_arrays import TreeArrays, write_trees
 from xgb_numba.io.write_forest import forest_arrays
 from xgb_numba.model.model import Model
 from xgb_numba.parameters import checked
-from xgb_numba.tables.schema import Kind
+from xgb_numba.tables.schema import type_names
 
 # The release of XGBoost whose format this is.
 XGBOOST_VERSION = [3, 4, 1]
-_TYPES = dict.fromkeys(get_args(Kind), "float") | {"int": "int", "bool": "i", "category": "c"}
 
 
 def write_model(model: Model, copy: XGBoostCopy) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def write_model(model: Model, copy: XGBoostCopy) -> dict[str, Any]:
     # XGBoost sorts these keys and we do not, which is how a reader knows who saved a file last.
     learner = {
         "feature_names": [legible(name) for name in schema.names or ()],
-        "feature_types": [_TYPES[kind] for kind in schema.kinds] if is_typed else [],
+        "feature_types": type_names(schema) if is_typed else [],
         "learner_model_param": _settings(model, copy.base_score),
         "objective": write_objective(model.params),
         "attributes": {legible(name): legible(text) for name, text in attributes.items()},

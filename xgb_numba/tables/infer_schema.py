@@ -9,18 +9,10 @@ import numpy as np
 from xgb_numba.tables.columns import Column, blank_column, plain_labels, recoded
 from xgb_numba.tables.frames import Frame, FrameTable
 from xgb_numba.tables.matching import check_distinct, codes_column, labels_as_numbers, with_missing
-from xgb_numba.tables.schema import NUMERIC_KINDS, Kind, Schema, check_category_count
+from xgb_numba.tables.schema import FEATURE_TYPES, NUMERIC_KINDS, Kind, Schema, check_category_count
 from xgb_numba.tables.table import Table
 from xgb_numba.tables.text import text_as_dates, text_as_numbers
 from xgb_numba.tables.values import count_codes
-
-FEATURE_TYPES: dict[str, Kind] = {
-    "c": "category",
-    "q": "float",
-    "float": "float",
-    "int": "int",
-    "i": "bool",
-}
 
 
 def declared_kinds(feature_types: Any, width: int) -> tuple[Kind, ...] | None:

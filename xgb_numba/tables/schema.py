@@ -117,7 +117,7 @@ class Schema:
         if feature in self.labels:
             return label_contents(self.label_types[feature])
         if feature in self.time_zones:
-            return DATES_WITH_ZONE
+            return "dates with a time zone"
         return CONTENTS[self.kinds[feature]]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -133,9 +133,15 @@ CONTENTS: dict[Kind, str] = {
     "duration": "durations",
     "category": "category codes",
 }
-DATES_WITH_ZONE = "dates with a time zone"
 
-
+# The kind that each of XGBoost's `feature_types` stands for, and the reverse where it is not float.
+FEATURE_TYPES: dict[str, Kind] = {
+    "c": "category",
+    "q": "float",
+    "float": "float",
+    "int": "int",
+    "i": "bool",
+}
 _TYPE_NAMES = {"int": "int", "bool": "i", "category": "c"}
 
 
