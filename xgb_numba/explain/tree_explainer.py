@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xgb_numba.explain.prepared import left_share, prepare
+from xgb_numba.explain.prepared import left_share
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import LEAF, NODE
 from xgb_numba.tables.schema import CONTENTS, NUMERIC_KINDS
@@ -49,7 +49,7 @@ def shap_model(
     """
     model.refuse_if_derived("be read by shap.TreeExplainer", _USE_EXPLAIN)
     forest, schema, loss = model.forest, model.schema, _LOSSES.get(model.params["objective"])
-    for feature in prepare(forest).features.tolist():
+    for feature in forest.used_features().tolist():
         if schema.kinds[feature] not in NUMERIC_KINDS:
             raise ValueError(
                 f"The model splits on column {schema.name(feature)!r}, which holds "

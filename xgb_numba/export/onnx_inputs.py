@@ -7,6 +7,7 @@ import numpy as np
 from xgb_numba.export.onnx_graph import Graph
 from xgb_numba.model.model import Model
 from xgb_numba.tables.schema import CONTENTS, Schema
+from xgb_numba.tables.values import FLOAT32, missing_marker
 
 _SECONDS = {"instant": "Seconds since 1970 in UTC, or NaN.", "duration": "Seconds, or NaN."}
 _LABELS = "Category labels. One that was not in training counts as missing."
@@ -73,10 +74,8 @@ def _mark_missing(graph: Graph, values: str, model: Model, features: np.ndarray)
     schema = model.input_schema
     is_exempt = np.isin(features, [*schema.labels, *schema.temporal])
     # A column may have been float32 before it was passed, and so may hold the rounded marker.
-    with np.errstate(over="ignore"):
-        rounded = float(np.float32(model.missing))
-    markers = [float(model.missing)]
-    if rounded != model.missing and np.isfinite(rounded) and rounded != 0:
+    markers, rounded = [float(model.missing)], missing_marker(model.missing, FLOAT32)
+    if rounded is not None and rounded not in markers:
         markers.append(rounded)
     for marker in markers:
         is_marker = graph.apply("Equal", values, np.where(is_exempt, np.nan, marker))

@@ -10,7 +10,7 @@ from xgb_numba.export.onnx_inputs import input_names, read_features
 from xgb_numba.export.onnx_outputs import add_outputs
 from xgb_numba.io.for_xgboost import with_short_sets
 from xgb_numba.model.model import Model
-from xgb_numba.model.nodes import LEAF, Forest
+from xgb_numba.model.nodes import LEAF, Forest, children_by_answer
 
 _BRANCH_LT, _BRANCH_MEMBER = 1, 6
 
@@ -20,7 +20,7 @@ def onnx_model(model: Model, dtype: Any) -> Any:
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
     forest = with_short_sets(model.forest, model.schema)
-    features = np.unique(forest.nodes["feature"][forest.splits()]).astype(np.int64)
+    features = forest.used_features()
     if len(features) == 0:  # The graph still has to learn how many rows there are.
         features = np.zeros(1, np.int64)
     inputs = inputs_behind(model, features)
@@ -51,11 +51,9 @@ def _tree_attributes(forest: Forest, features: np.ndarray, roots: np.ndarray) ->
     is_leaf = forest.nodes["feature"] == LEAF
     splits, leaves = forest.splits(), np.flatnonzero(is_leaf)
     places = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
-    nodes, left = forest.nodes[splits], forest.left_children(splits)
-    # A value below the threshold goes left, but a category in the set goes right.
+    nodes = forest.nodes[splits]
     has_set = nodes["set_words"] > 0
-    if_true, if_false = np.where(has_set, left + 1, left), np.where(has_set, left, left + 1)
-    if_missing = np.where(nodes["default_left"], left, left + 1)
+    if_true, if_false, if_missing = children_by_answer(nodes, forest.left_children(splits))
     attributes = {
         "tree_roots": places[roots].tolist(),
         "nodes_featureids": np.searchsorted(features, nodes["feature"]).tolist(),

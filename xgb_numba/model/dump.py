@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 
 from xgb_numba.model.model import Model
-from xgb_numba.model.nodes import LEAF, Forest
+from xgb_numba.model.nodes import LEAF, Forest, children_by_answer
 from xgb_numba.model.thresholds import shown_thresholds
 
 FeatureMap = str | os.PathLike[str]
@@ -102,8 +102,9 @@ def _read_fmap(path: FeatureMap, n_features: int) -> list[str]:
 
 def _names(model: Model) -> dict[int, str]:
     """The names of the features that splits use."""
-    used = np.unique(model.forest.nodes["feature"][model.forest.splits()])
-    return {feature: model.schema.name(feature) for feature in used.tolist()}
+    return {
+        feature: model.schema.name(feature) for feature in model.forest.used_features().tolist()
+    }
 
 
 def _describe(
@@ -111,17 +112,16 @@ def _describe(
 ) -> Iterator[list[_Node]]:
     """The nodes of each tree in turn."""
     nodes = forest.nodes
-    left, has_set = nodes["left"], nodes["set_words"] > 0
+    yes, no, missing = children_by_answer(nodes, nodes["left"])
     numbers = np.where(nodes["feature"] == LEAF, nodes["value"], shown_thresholds(nodes))
     columns = (
         [names.get(feature) for feature in nodes["feature"].tolist()],
         _digits(numbers),
         _codes(forest),
-        left.tolist(),
-        # A value below the threshold goes left, but a category in the set goes right.
-        np.where(has_set, left + 1, left).tolist(),
-        np.where(has_set, left, left + 1).tolist(),
-        np.where(nodes["default_left"], left, left + 1).tolist(),
+        nodes["left"].tolist(),
+        yes.tolist(),
+        no.tolist(),
+        missing.tolist(),
         stats or [""] * len(nodes),
     )
     for start, stop in pairwise(forest.starts.tolist()):
@@ -134,6 +134,8 @@ def _between_commas(numbers: np.ndarray) -> str:
 
 
 def _digits(numbers: np.ndarray) -> list[str]:
+    if len(numbers) == 0:
+        return []
     return [text.removesuffix(".0") for text in _between_commas(np.nan_to_num(numbers)).split(",")]
 
 
@@ -151,7 +153,7 @@ def _stats(forest: Forest, label: str) -> list[str]:
     nodes, gain_label, cover_label = forest.nodes, label.format("gain"), label.format("cover")
     stats = [cover_label + cover for cover in _digits(nodes["cover"])]
     splits = forest.splits()
-    for split, gain in zip(splits.tolist(), _digits(nodes["gain"][splits]), strict=False):
+    for split, gain in zip(splits.tolist(), _digits(nodes["gain"][splits]), strict=True):
         stats[split] = gain_label + gain + stats[split]
     return stats
 

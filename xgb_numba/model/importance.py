@@ -3,7 +3,6 @@
 import numpy as np
 
 from xgb_numba.model.model import Model
-from xgb_numba.model.nodes import LEAF
 from xgb_numba.parameters import IMPORTANCE_TYPES
 
 
@@ -28,12 +27,14 @@ def _scores(model: Model, importance_type: str) -> tuple[np.ndarray, np.ndarray]
     if importance_type not in IMPORTANCE_TYPES:
         choices = ", ".join(IMPORTANCE_TYPES)
         raise ValueError(f"importance_type must be one of {choices}, not {importance_type!r}.")
-    nodes = model.forest.nodes
-    splits = np.flatnonzero(nodes["feature"] != LEAF)
+    nodes, splits = model.forest.nodes, model.forest.splits()
     features = nodes["feature"][splits]
     counts = np.bincount(features)
     used = np.flatnonzero(counts)
     if importance_type == "weight":
         return used, counts[used].astype(np.float64)
-    totals = np.bincount(features, nodes[importance_type.removeprefix("total_")][splits])[used]
-    return used, totals if importance_type.startswith("total_") else totals / counts[used]
+    statistic = importance_type.removeprefix("total_")  # "gain" or "cover"
+    totals = np.bincount(features, nodes[statistic][splits])[used]
+    if importance_type.startswith("total_"):
+        return used, totals
+    return used, totals / counts[used]

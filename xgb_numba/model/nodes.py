@@ -48,6 +48,19 @@ def goes_right(node: Any, sets: Ints, value: float) -> bool:
     return (value >= node.threshold) | ((value != value) & (node.default_left == 0))
 
 
+def children_by_answer(
+    nodes: np.ndarray, left: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From each split's left child, its children for yes, for no and for a missing value.
+
+    A split asks whether a value is below the threshold, or whether a category is in the set. Yes
+    leads left for the first question, and right for the second.
+    """
+    has_set, right = nodes["set_words"] > 0, left + 1
+    if_missing = np.where(nodes["default_left"], left, right)
+    return np.where(has_set, right, left), np.where(has_set, left, right), if_missing
+
+
 def pack_set(codes: Any) -> np.ndarray:
     """The words of a set of category codes: at least one."""
     members = np.zeros((int(np.max(codes, initial=0)) // 64 + 1) * 64, bool)
@@ -81,11 +94,9 @@ class Forest:
     def from_rounds(cls, rounds: Sequence[Sequence[tuple[int, Tree]]]) -> Self:
         """From each round's pairs of (output, tree)."""
         trees = [tree for members in rounds for _, tree in members]
-        # Joining bytes is many times quicker than NumPy's concatenation of records.
-        nodes = b"".join([tree.nodes.tobytes() for tree in trees])
         sets = [tree.sets for tree in trees if len(tree.sets)]
         return cls(
-            nodes=np.frombuffer(nodes, NODE),
+            nodes=_joined_nodes([tree.nodes for tree in trees]),
             sets=np.concatenate([np.empty(0, np.int64), *sets]),
             starts=offsets([len(tree.nodes) for tree in trees]),
             set_starts=offsets([len(tree.sets) for tree in trees]),
@@ -98,7 +109,7 @@ class Forest:
             return np.concatenate([first, first[-1] + second[1:]])
 
         return type(self)(
-            nodes=np.frombuffer(b"".join([self.nodes.tobytes(), later.nodes.tobytes()]), NODE),
+            nodes=_joined_nodes([self.nodes, later.nodes]),
             sets=np.concatenate([self.sets, later.sets]),
             starts=chained(self.starts, later.starts),
             set_starts=chained(self.set_starts, later.set_starts),
@@ -128,11 +139,15 @@ class Forest:
         """The positions in `nodes` of all that are not leaves."""
         return np.flatnonzero(self.nodes["feature"] != LEAF)
 
+    def used_features(self) -> np.ndarray:
+        """The features that some split reads, in ascending order."""
+        return np.flatnonzero(np.bincount(self.nodes["feature"][self.splits()]))
+
     def tree_of(self, positions: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts, positions, side="right") - 1
 
     def left_children(self, splits: np.ndarray) -> np.ndarray:
-        """Their positions in `nodes`."""
+        """The position in `nodes` of each split's left child."""
         return self.starts[self.tree_of(splits)] + self.nodes["left"][splits]
 
     def splits_by_depth(self) -> list[np.ndarray]:
@@ -164,6 +179,11 @@ class Forest:
         if rounds == range(self.n_rounds):
             return self
         return self.from_rounds([self.round(index) for index in rounds])
+
+
+def _joined_nodes(parts: Sequence[Any]) -> np.ndarray:
+    # Joining bytes is many times quicker than NumPy's concatenation of records.
+    return np.frombuffer(b"".join([nodes.tobytes() for nodes in parts]), NODE)
 
 
 def offsets(sizes: Any) -> np.ndarray:
