@@ -94,11 +94,9 @@ def _new_job(prepared: PreparedForest, result: np.ndarray, n_threads: int) -> Sh
 def _chunk_rows(job: ShapJob, n_threads: int) -> int:
     """A whole number of tasks for each thread."""
     prepared, n_columns = job.prepared, len(job.prepared.features)
-    row_work = (
-        prepared.work * prepared.depth + job.n_outputs * n_columns**2
-        if job.pairs
-        else prepared.work
-    )
+    row_work = prepared.work
+    if job.pairs:
+        row_work = prepared.work * prepared.depth + job.n_outputs * n_columns**2
     rows = min(_CHUNK_CELLS // n_columns, n_threads * _CHUNK_WORK // row_work)
     step = n_threads * job.task_rows
     return max(rows // step, 1) * step

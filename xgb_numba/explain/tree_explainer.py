@@ -13,6 +13,7 @@ from xgb_numba.explain.prepared import left_share
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import LEAF, NODE
 from xgb_numba.tables.schema import CONTENTS, NUMERIC_KINDS
+from xgb_numba.tables.values import is_marker
 
 _MAX_NODES = 2**15 - 1  # with background data, shap numbers a tree's nodes in 16 bits
 _LEAST_SHARE = 1e-12  # shap divides by every node's weight
@@ -66,8 +67,9 @@ def shap_model(
     if tree_limit is not None and tree_limit >= 0:  # To shap, a negative limit is none.
         trees = trees[:tree_limit]
     if not trees:  # shap needs at least one.
-        trees = [(np.zeros(1, NODE), 0)]
-        trees[0][0]["feature"] = LEAF
+        lone_leaf = np.zeros(1, NODE)
+        lone_leaf["feature"] = LEAF
+        trees = [(lone_leaf, 0)]
     is_single = model.n_outputs == 1
     return {
         "trees": [_shap_tree(nodes, output, model, background) for nodes, output in trees],
@@ -150,8 +152,9 @@ def _copy_nodes(
                 _Node(left, copy.weight * max(share, _LEAST_SHARE), present),
                 _Node(left + 1, copy.weight * max(1 - share, _LEAST_SHARE), present),
             ]
-        if missing == missing:
-            other = int(default_left)
+        if is_marker(missing):
+            # No missing value reaches the child that is not the default.
+            other = 1 if default_left else 0
             children[other] = children[other]._replace(present=present | {feature})
         copies += children
         splits.append((first_child, threshold, bool(default_left)))

@@ -306,22 +306,16 @@ def explain_rows(job: ShapJob, index: int, thread: int) -> None:
     n_rows = 1 if job.one_row else min(job.task_rows, job.n_rows - first_row)
     cells = width * width if job.pairs else width
     result = job.result[(first_row * job.n_outputs + output) * cells :]
-    scratch, ends = (
-        job.scratch[thread * job.scratch_size :],
-        scratch_layout(prepared, job.task_rows),
-    )
+    scratch = job.scratch[thread * job.scratch_size :]
+    ends = scratch_layout(prepared, job.task_rows)
     totals = scratch[ends[0] : ends[1]]
     for start in range(0, len(totals), LANES):
         store(totals, start, repeat(0.0))
     for tree in range(len(prepared.outputs)):
         if prepared.outputs[tree] == output:
             walk = _start_walk(job, tree, first_row, n_rows, result, scratch)
-            _walk_tree(
-                job,
-                walk,
-                tree,
-                prepared.rules[prepared.rule_starts[tree] + prepared.n_points[tree] :],
-            )
+            weights = prepared.rules[prepared.rule_starts[tree] + prepared.n_points[tree] :]
+            _walk_tree(job, walk, tree, weights)
     # With pairs, a feature's own value goes on the diagonal.
     step = width + 1 if job.pairs else 1
     for row in range(n_rows):

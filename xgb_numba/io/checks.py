@@ -49,8 +49,8 @@ def _check_sets(forest: Forest, schema: Schema) -> None:
     require_offsets(forest.set_starts, len(forest.sets), "the starts of the sets")
     holders = np.flatnonzero(forest.nodes["set_words"])
     start, size = forest.nodes["set_start"][holders], forest.nodes["set_words"][holders]
-    room = np.diff(forest.set_starts)[forest.tree_of(holders)]
-    require((size > 0) & (start >= 0) & (start <= room - size), "a set lies outside its tree")
+    n_in_tree = np.diff(forest.set_starts)[forest.tree_of(holders)]
+    require((size > 0) & (start >= 0) & (start <= n_in_tree - size), "a set lies outside its tree")
     require(
         np.isin(forest.nodes["feature"][holders], list(schema.n_categories)),
         "a categorical split uses a feature that is not categorical",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xgb_numba.io.float32 import to_float32
 from xgb_numba.io.objective import write_numbers
 from xgb_numba.model.model import Model
 from xgb_numba.model.nodes import LEAF, Forest, offsets, spans
@@ -46,7 +47,7 @@ def copy_for_xgboost(model: Model, *, reads_intercept_lists: bool = False) -> XG
         scores = to_base_score(_share_intercept(forest, model.intercept))
         if not _are_equal(scores):
             misreadings.append("Before 3.1, it cannot hold an intercept for each output.")
-    text = write_numbers(scores[0]).strip("[]") if _are_equal(scores) else write_numbers(scores)
+    text = str(to_float32(scores[0])) if _are_equal(scores) else write_numbers(scores)
     return XGBoostCopy(with_short_sets(forest, model.schema), text, misreadings)
 
 

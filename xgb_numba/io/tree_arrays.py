@@ -153,8 +153,10 @@ def _scalar_trees(stored: dict[str, Any], n_outputs: int) -> Iterator[dict[str, 
     n_nodes = get_count(settings, "num_nodes", MAX_ENTRIES)
     require(len(tree["left_children"]) == n_nodes > 0, "'num_nodes' is wrong")
     require(len({len(tree[name]) for name in PER_SET}) == 1, "the category lists differ in length")
-    # Older trees with vector leaves have no statistics.
-    for name in ("split_type", "loss_changes", "sum_hessian") if width > 1 else ("split_type",):
+    may_be_absent = ["split_type"]
+    if width > 1:  # Older trees with vector leaves have no statistics.
+        may_be_absent += ["loss_changes", "sum_hessian"]
+    for name in may_be_absent:
         if len(tree[name]) == 0:
             tree[name] = np.zeros(n_nodes, PER_NODE[name])
     for name in PER_NODE:

@@ -13,7 +13,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 
-from xgb_numba.plotting.inputs import LITERAL, new_axes
+from xgb_numba.plotting.inputs import LITERAL, MAX_INCHES, new_axes
 
 _FONT_SIZE = 9
 _ANSWER_SIZE = 7
@@ -21,7 +21,6 @@ _ANSWER_WIDTH = 46  # of the longest
 _PADDING = 7  # of a box around its text, on both sides together
 _GAP_ACROSS = 4
 _GAP_DOWN, _GAP_SIDEWAYS = 30, 58  # between levels: room for an edge's answer
-_MAX_INCHES = 60
 _MAX_ZOOM = 1.6
 
 
@@ -64,7 +63,7 @@ def draw_diagram(boxes: Sequence[Box], rankdir: str, ax: Any) -> Any:
     width, height = ((centres + sizes / 2).max(axis=0) + _GAP_ACROSS)[to_xy]
     if ax is None:
         inches = np.maximum([width / 72, height / 72], 1)
-        ax = new_axes(tuple(0.1 + inches * min(1, _MAX_INCHES / inches.max())))
+        ax = new_axes(tuple(0.1 + inches * min(1, MAX_INCHES / inches.max())))
 
     # Each edge leaves its parent, runs across, and turns into its child.
     edges = []

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from xgb_numba.model.dump import FeatureMap
-from xgb_numba.plotting.tree_text import NO_COLOR, YES_COLOR, chosen_tree, tree_captions
+from xgb_numba.plotting.tree_text import chosen_tree, tree_captions
 
 
 def to_graphviz(
@@ -47,7 +47,6 @@ def to_graphviz(
         style = leaf_node_params if caption.is_leaf else condition_node_params
         graph.node(str(index), label, **(style or {}))
         if caption.parent >= 0:
-            is_yes = caption.answer.startswith("yes")
-            color = (yes_color or YES_COLOR) if is_yes else (no_color or NO_COLOR)
+            color = caption.edge_color(yes_color, no_color)
             graph.edge(str(caption.parent), str(index), caption.answer, color=color)
     return graphviz.Source(graph.source)

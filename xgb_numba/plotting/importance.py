@@ -4,10 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from xgb_numba.plotting.inputs import LITERAL, booster_of, new_axes, pyplot
+from xgb_numba.plotting.inputs import LITERAL, MAX_INCHES, booster_of, new_axes, pyplot
 
 _INCHES_PER_BAR = 0.22
-_MAX_INCHES = 60
 
 
 def plot_importance(
@@ -62,7 +61,7 @@ def plot_importance(
     values = [scores[name] for name in names]
     if ax is None:
         width, least = pyplot().rcParams["figure.figsize"]
-        ax = new_axes((width, max(least, min(1 + _INCHES_PER_BAR * len(names), _MAX_INCHES))))
+        ax = new_axes((width, max(least, min(1 + _INCHES_PER_BAR * len(names), MAX_INCHES))))
 
     bars = ax.barh(range(len(names)), values, **({"align": "center", "height": height} | kwargs))
     if show_values:

@@ -4,6 +4,8 @@ from typing import Any
 
 # Text properties under which the user's names are drawn as they are, `$` and `_` included.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+# A new figure grows with what it shows, up to this length on a side.
+MAX_INCHES = 60
 
 
 def pyplot() -> Any:

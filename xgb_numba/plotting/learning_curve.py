@@ -106,12 +106,15 @@ def _first_and_best_rounds(
     first = 0 if booster is None else max(booster.model.forest.n_rounds - len(watched), 0)
     if booster is not None and booster.attr("best_iteration") is not None:
         best = int(booster.attr("best_iteration"))
-        # Rounds after the best may have been dropped, so its score is the surer landmark.
+        # Rounds after the best may have been dropped, which makes the count of rounds too
+        # low. The place of the best score in the history then shows where the history starts.
         best_score = float(booster.attr("best_score") or "nan")
         for scores in (list(s) for metrics in history.values() for s in metrics.values()):
             if best_score in scores[: best + 1]:
                 first = best - scores.index(best_score)
         if first <= best < first + len(watched):
             return first, best
+    if not np.isfinite(watched).any():
+        return first, None
     losses = np.where(np.isfinite(watched), -watched if maximize else watched, np.inf)
-    return first, first + int(np.argmin(losses)) if np.isfinite(losses).any() else None
+    return first, first + int(np.argmin(losses))

@@ -6,7 +6,7 @@ from typing import Any
 
 from xgb_numba.model.dump import FeatureMap
 from xgb_numba.plotting.inputs import pyplot
-from xgb_numba.plotting.tree_text import NO_COLOR, YES_COLOR, chosen_tree, tree_captions
+from xgb_numba.plotting.tree_text import chosen_tree, tree_captions
 
 MAX_LEAVES = 512
 _MAX_LEAVES_ACROSS = 16  # with more, a tree is too wide to read from the top down
@@ -55,7 +55,7 @@ def plot_tree(
         Graphviz's ``fillcolor``, ``color``, ``fontcolor``, ``shape`` and ``style``, for the
         splits and for the leaves.
     """
-    pyplot()
+    pyplot()  # If matplotlib is absent, this says how to install it.
     from xgb_numba.plotting.diagram import Box, draw_diagram
 
     if rankdir not in (None, "TB", "LR", "BT", "RL"):
@@ -72,11 +72,10 @@ def plot_tree(
     split_style = _node_style(condition_node_params, "#e3eefa")
     leaf_style = _node_style(leaf_node_params, "#fdf0dc")
     boxes = []
-    for text, is_leaf, depth, parent, answer in captions:
-        color = (yes_color or YES_COLOR) if answer.startswith("yes") else (no_color or NO_COLOR)
-        boxes.append(
-            Box(text, leaf_style if is_leaf else split_style, depth, parent, answer, color)
-        )
+    for caption in captions:
+        style = leaf_style if caption.is_leaf else split_style
+        color = caption.edge_color(yes_color, no_color)
+        boxes.append(Box(caption.text, style, caption.depth, caption.parent, caption.answer, color))
     is_small = len(boxes) < 2 * _MAX_LEAVES_ACROSS
     return draw_diagram(boxes, rankdir or ("TB" if is_small else "LR"), ax)
 

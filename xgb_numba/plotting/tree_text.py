@@ -11,9 +11,9 @@ from xgb_numba.model.nodes import LEAF, Tree, unpack_set
 from xgb_numba.model.thresholds import asks_if_missing, flip_points
 from xgb_numba.plotting.inputs import booster_of
 from xgb_numba.tables.display import show_category, show_time
-from xgb_numba.tables.schema import Schema
+from xgb_numba.tables.schema import TEMPORAL_KINDS, Schema
 
-YES_COLOR, NO_COLOR = "#1f5fbf", "#c23b22"
+_YES_COLOR, _NO_COLOR = "#1f5fbf", "#c23b22"
 _MAX_LABELS = 12
 _LINE_LENGTH = 28
 
@@ -26,6 +26,11 @@ class Caption(NamedTuple):
     depth: int
     parent: int  # -1 for the root
     answer: str  # on the edge from the parent: "yes" or "no", perhaps with ", missing"
+
+    def edge_color(self, yes_color: str | None, no_color: str | None) -> str:
+        if self.answer.startswith("yes"):
+            return yes_color or _YES_COLOR
+        return no_color or _NO_COLOR
 
 
 def chosen_tree(
@@ -78,7 +83,7 @@ def _question(tree: Tree, node: Any, schema: Schema) -> tuple[str, int]:
         return f"{name} is missing", 0
     if kind == "bool" and 0 < threshold <= 1:
         return f"{name} is True", 1
-    if kind in ("instant", "duration"):
+    if kind in TEMPORAL_KINDS:
         return f"{name} < {show_time(schema, feature, threshold)}", 0
     return f"{name} < {_show_threshold(node)}", 0
 
@@ -97,19 +102,22 @@ def _show_threshold(node: Any) -> str:
 def _category_question(right: np.ndarray, schema: Schema, feature: int) -> tuple[str, int]:
     """Lists the side with fewer categories."""
     left = np.setdiff1d(np.arange(schema.n_categories[feature]), right)
-    side = int(len(right) <= len(left) or len(left) == 0)
-    codes = (left, right)[side]
+    codes, side = (left, 0) if 0 < len(left) < len(right) else (right, 1)
     labels = [show_category(schema, feature, code) for code in codes[:_MAX_LABELS]]
     if len(codes) == 1:
         return f"{schema.name(feature)} = {labels[0]}", side
     if len(codes) > _MAX_LABELS:
         labels.append(f"… {len(codes) - _MAX_LABELS:,} more")
-    # Lines break only between labels, so that each is drawn as it is.
-    lines = [f"{schema.name(feature)} in {{{''.join(labels[:1])}"]
+    return _wrapped(f"{schema.name(feature)} in {{", labels) + "}", side
+
+
+def _wrapped(opening: str, labels: list[str]) -> str:
+    """Lines break only between labels, so that each is drawn as it is."""
+    lines = [opening + labels[0] if labels else opening]
     for label in labels[1:]:
         if len(lines[-1]) + len(label) > _LINE_LENGTH:
             lines[-1] += ","
             lines.append(label)
         else:
             lines[-1] += f", {label}"
-    return "\n".join(lines) + "}", side
+    return "\n".join(lines)

@@ -18,7 +18,8 @@ T = TypeVar("T")
 # It is called as `Table.map_batches` is.
 MapBatches = Callable[[Callable[[slice, Table], Any]], list[Any]]
 
-_CELLS_PER_BATCH = 2**24  # in which values that are kept are read again
+# Once the values are kept, `map_batches` hands them out in batches of this size.
+_CELLS_PER_BATCH = 2**24
 
 
 class BatchedTable(Table):

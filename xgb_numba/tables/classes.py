@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 from xgb_numba.tables.columns import Column, as_list, numpy_column, plain_labels
 from xgb_numba.tables.frames import open_frame, series_column
 from xgb_numba.tables.messages import listed
-from xgb_numba.tables.schema import label_types
+from xgb_numba.tables.schema import TEMPORAL_KINDS, label_types
 from xgb_numba.tables.targets import array_with_nulls, check_shape, require_y, values_without_nulls
 
 
@@ -83,7 +83,7 @@ def _refuse_mixed_types(labels: list[Any]) -> None:
 
 
 def _distinct(column: Column) -> tuple[np.ndarray, np.ndarray]:
-    if column.kind in ("instant", "duration"):
+    if column.kind in TEMPORAL_KINDS:
         raise ValueError("Unknown label type: y holds dates or durations, and not classes.")
     distinct, positions = _unique(values_without_nulls(column, "y"))
     if column.labels is None:

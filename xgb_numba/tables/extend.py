@@ -20,6 +20,7 @@ from xgb_numba.tables.matching import (
 from xgb_numba.tables.messages import listed
 from xgb_numba.tables.schema import (
     NUMERIC_KINDS,
+    TEMPORAL_KINDS,
     Schema,
     check_category_count,
     label_types,
@@ -85,7 +86,7 @@ def _n_codes(column: Column, name: str, missing: Any) -> int:
 
 def _new_labels(column: Column, earlier: Schema, feature: int) -> tuple[Any, ...]:
     """Gives none for a column of another kind than the model's, which matching then refuses."""
-    if column.kind in ("instant", "duration"):
+    if column.kind in TEMPORAL_KINDS:
         return ()
     labels, codes = labels_and_codes(column)
     # Only labels that some row has count, so that the result is the same in any partitions.

@@ -19,7 +19,14 @@ from xgb_numba.tables.columns import (
 )
 from xgb_numba.tables.labels import find_codes, warn_of_unseen
 from xgb_numba.tables.messages import listed
-from xgb_numba.tables.schema import CONTENTS, NUMERIC_KINDS, Schema, label_contents, label_types
+from xgb_numba.tables.schema import (
+    CONTENTS,
+    NUMERIC_KINDS,
+    TEMPORAL_KINDS,
+    Schema,
+    label_contents,
+    label_types,
+)
 from xgb_numba.tables.table import Table
 from xgb_numba.tables.text import parse_date, text_as_dates, text_as_numbers, unparsed_labels
 from xgb_numba.tables.values import is_code, missing_marker
@@ -107,10 +114,10 @@ def match_column(
     if kind in NUMERIC_KINDS:
         numeric = column if column.kind in NUMERIC_KINDS else labels_as_numbers(column)
         matched = None if numeric is None else with_missing(numeric, missing)
-    elif kind != "category":
+    elif kind in TEMPORAL_KINDS:
         is_alike = column.kind == kind and schema.allows_zone(feature, column.time_zone)
         matched = column if is_alike else None
-    elif column.kind in ("instant", "duration"):
+    elif column.kind in TEMPORAL_KINDS:
         matched = None
     elif feature not in schema.labels:
         matched = _by_code(column, schema, feature, missing)
@@ -138,7 +145,9 @@ def as_the_model_reads_text(column: Column, schema: Schema, feature: int, is_typ
         return column.text or column
     if schema.kinds[feature] == "instant":
         return text_as_dates(column, schema.name(feature)) or column
-    return column if is_typed else text_as_numbers(column, schema.name(feature)) or column
+    if is_typed:
+        return column
+    return text_as_numbers(column, schema.name(feature)) or column
 
 
 def _is_blank(column: Column) -> bool:
@@ -151,7 +160,7 @@ def _is_blank(column: Column) -> bool:
 def _column_conflict(column: Column, schema: Schema, feature: int) -> ValueError:
     kind = schema.kinds[feature]
     if column.kind == kind == "instant":
-        had, has = ("none", "a time zone") if column.time_zone else ("one", "no time zone")
+        has, had = ("a time zone", "none") if column.time_zone else ("no time zone", "one")
         return ValueError(
             f"Column {schema.name(feature)!r} has {has}, but it had {had} when the model was "
             "fitted, so its times could be hours out. In pandas, .dt.tz_localize(zone) adds a "

@@ -11,6 +11,7 @@ import numpy as np
 # "duration" as seconds. A "category" is read as its code.
 Kind = Literal["float", "int", "bool", "instant", "duration", "category"]
 NUMERIC_KINDS = frozenset({"float", "int", "bool"})
+TEMPORAL_KINDS = frozenset({"instant", "duration"})
 
 MAX_ROWS = 2**31 - 1
 MAX_FEATURES = 2**24
@@ -64,7 +65,7 @@ class Schema:
     def temporal(self) -> tuple[int, ...]:
         """The columns of instants or durations."""
         kinds = enumerate(self.kinds)
-        return tuple(feature for feature, kind in kinds if kind in ("instant", "duration"))
+        return tuple(feature for feature, kind in kinds if kind in TEMPORAL_KINDS)
 
     @cached_property
     def code_limits(self) -> np.ndarray:

@@ -31,6 +31,8 @@ MAX_LABEL_LENGTH = 40  # of an amount or a date
 MIN_CODE_DIGITS = 5  # Numbers that all have four digits may well be years.
 # In fewer rows, even a true category may have no value that repeats.
 MIN_ROWS_TO_JUDGE_REPEATS = 100
+# With more labels than this for each row, a column is likely an identifier or free text.
+MAX_DISTINCT_SHARE = 0.9
 
 
 def check_text(schema: Schema) -> None:
@@ -42,7 +44,7 @@ def check_text(schema: Schema) -> None:
         sample = labels[:: len(labels) // MAX_LABELS_SAMPLED + 1]
         if _are_mostly_quantities(sample) and not _are_codes(labels, distinct_share):
             raise _quantities_as_text(name, labels, sample)
-        if distinct_share > 0.9:
+        if distinct_share > MAX_DISTINCT_SHARE:
             warnings.warn(
                 f"Column {name!r} has {len(labels):,} different texts in {n_rows:,} rows, so new "
                 "rows will seldom match any. Drop it if it is an identifier or free text, or give "
@@ -89,7 +91,8 @@ def _quantities_as_text(name: str, labels: Sequence[str], sample: Sequence[str])
     formatted = list(filter(_is_quantity, unparsed))
     strays = sorted(set(unparsed).difference(formatted))
     # Only strays are a reason for a fix to turn what it cannot read into missing values.
-    column, coerce = f"X[{name!r}]", ", errors='coerce'" if strays or not formatted else ""
+    coerce = ", errors='coerce'" if strays or not formatted else ""
+    column = f"X[{name!r}]"
     if are_dates:
         fixes = _date_fixes(column, coerce, _most_match(_YEAR_FIRST, sample))
     else:
