@@ -102,3 +102,7 @@ def test_a_null_is_not_taken_for_a_query(qid):
 def test_queries_named_by_a_list_of_text_and_numbers_are_refused_as_in_an_array():
     with pytest.raises(TypeError, match="'qid' holds int and str"):
         read_queries([1, "a", "b"], None, 3)
+
+
+def test_queries_may_be_named_by_a_list_of_bytes():
+    assert read_queries([b"b", b"a", b"b"], None, 3).tolist() == [1, 0, 1]

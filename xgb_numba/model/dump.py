@@ -102,9 +102,8 @@ def _read_fmap(path: FeatureMap, n_features: int) -> list[str]:
 
 def _names(model: Model) -> dict[int, str]:
     """The names of the features that splits use."""
-    return {
-        feature: model.schema.name(feature) for feature in model.forest.used_features().tolist()
-    }
+    used = model.forest.used_features().tolist()
+    return {feature: model.schema.name(feature) for feature in used}
 
 
 def _describe(

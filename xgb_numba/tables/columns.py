@@ -152,7 +152,9 @@ def as_array(given: Any) -> np.ndarray:
     array = np.asarray(given)
     if array.dtype.kind in "SU" and isinstance(given, list | tuple):
         # NumPy turns numbers and NaN into text if they share a list with some.
-        return np.array(given, object)
+        objects = np.array(given, object)
+        # Bytes are read as text only in an array of their own type.
+        return array if all(isinstance(item, bytes) for item in objects.flat) else objects
     return array
 
 
