@@ -24,7 +24,8 @@ def test_an_objective_is_edited_in_its_block_and_never_ignored_elsewhere():
 
 def config_of_xgboost(params):
     xgboost = xgboost_3_4()
-    return xgboost.Booster(params, [xgboost.DMatrix(X, y)]).save_config()
+    data = xgboost.DMatrix(X, y)  # The booster reads it later, and does not keep it alive.
+    return xgboost.Booster(params, [data]).save_config()
 
 
 @pytest.mark.filterwarnings("ignore:.*manually specified the `updater`")
@@ -36,6 +37,7 @@ def test_an_updater_that_was_chosen_in_xgboost_is_kept():
     params = {"process_type": "update", "updater": "refresh", "refresh_leaf": False}
     loaded = Booster()
     loaded.load_config(config_of_xgboost(params))
+    loaded.set_param("process_type", "update")  # XGBoost always writes "default".
     earlier = train({}, DMatrix(X, y), 2)
     refreshed = train(loaded.params, DMatrix(X, np.flip(y)), 2, xgb_model=earlier)
     assert_array_equal(refreshed.predict(X), earlier.predict(X))
