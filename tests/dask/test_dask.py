@@ -275,6 +275,40 @@ def test_ranking_with_whole_queries_in_each_partition(client, name_of):
         ours.fit(*cut)
 
 
+def ranking_frame():
+    """Its halves hold whole queries."""
+    X, y = table(400)
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(qid=7 * (np.arange(400) // 20))
+    return frame, np.digitize(y, [0, 1])
+
+
+def test_a_qid_whose_categories_differ_between_partitions(client):
+    frame, grades = ranking_frame()
+    lazy_frame = dd.from_pandas(frame, 2).astype({"qid": "category"})
+    ours, theirs = dxgb.DaskXGBRanker(client=client, n_estimators=2), xgb.XGBRanker(n_estimators=2)
+    ours.fit(dd.from_pandas(frame, 2), lazy(grades), eval_set=[(lazy_frame, lazy(grades))])
+    theirs.fit(frame, grades, eval_set=[(frame, grades)])
+    scores = [model.evals_result()["validation_0"]["ndcg@32"] for model in (ours, theirs)]
+    np.testing.assert_allclose(*scores, rtol=1e-12)
+    assert_same_trees(ours.fit(lazy_frame, lazy(grades)), theirs)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32", "category"])
+def test_a_query_draws_the_pairs_that_it_does_on_one_machine(client, dtype):
+    frame, grades = ranking_frame()
+    frame = frame.astype({"qid": dtype})
+    params = {"n_estimators": 2, "lambdarank_pair_method": "mean"}
+    ours = dxgb.DaskXGBRanker(client=client, **params).fit(dd.from_pandas(frame, 2), lazy(grades))
+    assert_same_trees(ours, xgb.XGBRanker(**params).fit(frame, grades))
+
+
+def test_a_query_is_known_by_its_value_whatever_a_partitions_dtype(client):
+    frame, grades = ranking_frame()
+    cut = frame_of([frame[:210], frame[210:].astype({"qid": float})])
+    with pytest.raises(ValueError, match="rows in two partitions"):
+        dxgb.DaskXGBRanker(client=client, n_estimators=1).fit(cut, lazy(grades))
+
+
 def test_ranking_needs_a_qid(client):
     X, y = map(lazy, table(800))
     with pytest.raises(ValueError, match="group cannot be used on Dask"):

@@ -13,6 +13,7 @@ from xgb_numba.dask.alignment import SIDE_NAMES, Partition, align
 from xgb_numba.dask.blocks import blocks_of
 from xgb_numba.dask.cluster import computed, gathered, new_name
 from xgb_numba.dask.packing import Packed, pack, unpack
+from xgb_numba.dask.queries import has_known_categories
 from xgb_numba.dask.reader import BlockFacts, Reader, block_length, for_reading, naming_partition
 from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.tables.classes import merge_classes
@@ -45,7 +46,12 @@ class Partitions:
             for name, collection in zip(SIDE_NAMES, sides, strict=True)
         ]
         self._fingerprints: dict[int, int] = {}  # by block, from the first pass over the rows
-        self._reader = Reader(for_reading(config), is_training=schema is None, schema=schema)
+        self._reader = Reader(
+            for_reading(config),
+            is_training=schema is None,
+            schema=schema,
+            qid_has_known_categories=has_known_categories(inputs.qid),
+        )
 
         facts, side_lengths = self._first_look()
         self.members = align([block.n_rows for block in facts], side_lengths)

@@ -38,6 +38,7 @@ class Reader:
     config: FitConfig
     is_training: bool
     schema: Schema | None  # of all the training rows, once they have had their first look
+    qid_has_known_categories: bool
     class_factors: np.ndarray | None = None
 
     def describe(self, block: int, X: Any) -> BlockFacts:
@@ -79,11 +80,12 @@ class Reader:
         y_pieces, weight_pieces, margin_pieces, qid_pieces = partition.pieces
         labels = _joined(self._labels, y_pieces, y)
         n_outputs = count_outputs(self.config.settings, labels.shape[1])
+        read_qid = partial(read_block_queries, shares_categories=self.qid_has_known_categories)
         targets = Targets(
             labels,
             _joined(read_weights, weight_pieces, weights),
             _joined(partial(read_margins, n_outputs=n_outputs), margin_pieces, margins),
-            _joined(read_block_queries, qid_pieces, qid),
+            _joined(read_qid, qid_pieces, qid),
         )
         assert self.schema is not None
         return Part(read_like(table, self.schema), targets, partition.first_row)
