@@ -201,8 +201,9 @@ def test_a_booster_from_train_has_numbered_classes():
     assert model.classes_.tolist() == [0, 1, 2]
 
 
-def test_train_takes_a_fitted_classifiers_parameters():
-    model = fit(THREE)
+@pytest.mark.parametrize("objective", [None, "binary:logistic", "reg:logistic"])
+def test_train_takes_a_fitted_classifiers_parameters(objective):
+    model = fit(THREE, objective=objective)
     booster = train(model.get_xgb_params(), DMatrix(X, THREE), 5)
     assert_array_equal(booster.predict(X), model.predict_proba(X))
 

@@ -12,12 +12,12 @@ from xgb_numba.training.inputs import FoundClasses
 
 _FOR_TWO, _FOR_MANY = "binary:logistic", "multi:softprob"
 # With more than two classes, these stand for the softmax, of which they are a special case.
-_LOGISTIC = (_FOR_TWO, "reg:logistic")
+LOGISTIC = (_FOR_TWO, "reg:logistic")
 _FEW_CLASSES = 20  # A tiny example may have this many, even if they do not repeat.
 
 
 def is_for_classes(objective: Any) -> bool:
-    return objective in _LOGISTIC or objective_of(objective).kind in ("binary", "multiclass")
+    return objective in LOGISTIC or objective_of(objective).kind in ("binary", "multiclass")
 
 
 def has_output_per_class(model: Model) -> bool:
@@ -65,7 +65,7 @@ def objective_params(
     if callable(objective):
         wants_output_per_class |= checked("num_class", num_class) == 2 and n_columns == 1
         objective = _FOR_TWO
-    if wants_output_per_class and objective in _LOGISTIC:
+    if wants_output_per_class and objective in LOGISTIC:
         objective = _FOR_MANY
     if not is_for_classes(objective):
         raise ValueError(

@@ -14,6 +14,7 @@ from xgb_numba.model.model import Model
 from xgb_numba.objectives import objective_of
 from xgb_numba.sklearn.base import XGBModel, call_objective
 from xgb_numba.sklearn.class_objective import (
+    LOGISTIC,
     classes_of,
     classes_to_fit,
     has_output_per_class,
@@ -85,7 +86,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         params = super().get_xgb_params()
         if self.__sklearn_is_fitted__() and has_output_per_class(model := self._booster.model):
             params["num_class"] = model.n_outputs
-            if params["objective"] in (None, "binary:logistic"):
+            if params["objective"] in (None, *LOGISTIC):
                 params["objective"] = model.params["objective"]
         return params
 
@@ -185,7 +186,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     ) -> tuple[Model, np.ndarray]:
         inference = self.get_booster().inference(iteration_range)
         table = inference.read(X, self.missing, validate_features)
-        return inference.model, inference.predict(table, base_margin, self._n_jobs(), True)
+        margins = inference.predict(table, base_margin, self._n_jobs(), as_margin=True)
+        return inference.model, margins
 
     @property
     def classes_(self) -> np.ndarray:
