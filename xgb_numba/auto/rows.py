@@ -82,8 +82,9 @@ def _row_hashes(part: Part, seed: int) -> np.ndarray:
 def _table_hashes(table: Table) -> np.ndarray:
     if table.is_sparse:
         rows = table.sparse_rows()
-        totals = np.cumulative_sum(_cell_hashes(rows.data, rows.indices), include_initial=True)
-        return np.diff(totals[rows.indptr])
+        running_sums = np.zeros(len(rows.data) + 1, np.uint64)
+        np.cumsum(_cell_hashes(rows.data, rows.indices), out=running_sums[1:])
+        return np.diff(running_sums[rows.indptr])
     features = np.arange(table.schema.n_features)
     step = max(_CELLS_AT_ONCE // len(features), 1)
     blocks = (table.block(start, start + step) for start in range(0, table.n_rows, step))
