@@ -18,14 +18,13 @@ from xgb_numba.training.fit_config import FitConfig
 def assemble(
     forests: Sequence[Forest],
     intercept: np.ndarray,
-    columns: Columns,
+    offered: Columns,
     config: FitConfig,
     portable: bool,
 ) -> Model:
-    """The forests are already scaled by their shares."""
-    forest, table = reduce(Forest.followed_by, forests), columns.table
-    # Derived columns that no split uses are dropped.
-    columns, offered = Columns(columns.rows), columns
+    """The forests are already scaled by their shares. Unused derived columns are dropped."""
+    forest, table = reduce(Forest.followed_by, forests), offered.table
+    columns = Columns(offered.rows)
     positions = {used: columns.add_from(offered, used) for used in used_features(forest)}
     model = Model(
         forest=renumbered(forest, positions),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from xgb_numba.objectives import objective_of
+from xgb_numba.objectives.links import LOG
 from xgb_numba.objectives.metrics import MeanMetric, chosen_metrics
 from xgb_numba.objectives.record import Settings
 from xgb_numba.objectives.targets import Targets
@@ -31,7 +32,7 @@ class HeldOut:
 
     def least_possible_loss(self) -> float:
         """A log likelihood is not 0 even if every prediction equals its label."""
-        if self.objective.link.meaning != "logarithm":
+        if self.objective.link.meaning != LOG.meaning:
             return 0.0
         return self._mean_loss_of(np.maximum(self.targets.labels, 1e-30))
 
@@ -48,7 +49,7 @@ def _best_shares(held_out: HeldOut, margins: Sequence[np.ndarray]) -> np.ndarray
     from scipy.optimize import minimize  # It is slow to import.
 
     losses = [held_out.mean_loss(each) for each in margins]
-    least, equal = min(losses), np.full(len(margins), 1 / len(margins))
+    least = min(losses)
     scale = least - held_out.least_possible_loss()
     if len(margins) == 1 or not 0 < scale < np.inf:
         return np.eye(len(margins))[np.argmin(losses)]
@@ -60,7 +61,7 @@ def _best_shares(held_out: HeldOut, margins: Sequence[np.ndarray]) -> np.ndarray
 
     shares = minimize(
         penalised_loss,
-        equal,
+        np.full(len(margins), 1 / len(margins)),
         method="SLSQP",
         bounds=[(1e-9, 1)] * len(margins),
         constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1},

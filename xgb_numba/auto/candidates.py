@@ -19,8 +19,10 @@ from xgb_numba.model.nodes import Forest
 from xgb_numba.objectives.record import Settings
 from xgb_numba.tables.table import Table
 
+# A column needs more distinct values than this to get a frequency, or to be paired as a number.
 _MANY_VALUES = 12
-_N_NUMBERS, _N_CATEGORIES, _N_KEPT = 10, 6, 24  # the columns that are paired, and the pairs kept
+_MAX_PAIRED_NUMBERS, _MAX_PAIRED_CATEGORICALS = 10, 6  # Those that gain most alone are paired.
+_MAX_PAIRS_KEPT = 24
 _MAX_LINEAR_SOURCES = 64
 _SHORT_FIT_ROWS, _SHORT_FIT_TREES = 8000, 60
 _SHORT_FIT = {
@@ -54,7 +56,7 @@ def _means(columns: Columns, features: tuple[int, ...]) -> list[Recipe]:
 
 
 def can_combine(table: Table, settings: Settings) -> bool:
-    """Not for a sparse table, which they would make dense, nor under interaction constraints."""
+    """Combined columns would make a sparse table dense, and would break interaction constraints."""
     return not table.is_sparse and Constraints.of(settings, table).groups is None
 
 
@@ -63,8 +65,8 @@ def choose_combinations(
 ) -> list[Recipe]:
     """Chooses further columns, each of which combines several of the `encoded`."""
     sample = np.arange(min(columns.table.n_rows, _SHORT_FIT_ROWS))  # The rows are shuffled.
-    table, targets = columns.training_table(encoded), columns.rows.part.targets.take(sample)
-    table = table.take(sample)
+    table = columns.training_table(encoded).take(sample)
+    targets = columns.rows.part.targets.take(sample)
     gains, early_margins = _short_fit(Part(table, targets), settings)
     ranked = [encoded[place] for place in np.argsort(-gains, kind="stable")]
     # A column that read a constrained one could undo its constraint.
@@ -78,7 +80,7 @@ def choose_combinations(
         # From these margins on, a column gains little by repeating what its sources say alone.
         targets = dataclasses.replace(targets, base_margin=early_margins)
         gains = _short_fit(Part(table, targets), settings).gains[len(encoded) :]
-        best = np.argsort(-gains, kind="stable")[:_N_KEPT]
+        best = np.argsort(-gains, kind="stable")[:_MAX_PAIRS_KEPT]
         chosen = [recipes[place] for place in best if gains[place] > 0]
     return chosen + _linear_fits(columns, ranked, chosen)
 
@@ -111,10 +113,8 @@ class _ShortFit(NamedTuple):
 def _short_fit(part: Part, settings: Settings) -> _ShortFit:
     pool = ThreadPool(1)
     trainer = Trainer(LocalSource(part, [part], pool), {**settings, **_SHORT_FIT}, pool)
-    n_rounds, rate = (
-        max(_SHORT_FIT_TREES // trainer.n_outputs, 6),
-        trainer.settings["learning_rate"],
-    )
+    n_rounds = max(_SHORT_FIT_TREES // trainer.n_outputs, 6)
+    rate = trainer.settings["learning_rate"]
     rounds = [trainer.boost(rate) for _ in range(n_rounds // 6)]
     early_margins = trainer.shards.evaluation_margins()[0].copy()
     rounds += [trainer.boost(rate) for _ in range(n_rounds - len(rounds))]
@@ -123,14 +123,15 @@ def _short_fit(part: Part, settings: Settings) -> _ShortFit:
 
 
 def _number_pairs(columns: Columns, ranked: Sequence[int]) -> Iterator[Recipe]:
-    kinds, finite = columns.table.schema.kinds, {}
+    kinds = columns.table.schema.kinds
+    finite: dict[int, np.ndarray] = {}  # a sample of each chosen column's finite values
     for position in ranked:
         if position < columns.n_inputs and kinds[position] != "category":
             values = columns.values(position)[:_SHORT_FIT_ROWS]
             values = values[np.isfinite(values)]
             if len(np.unique(values)) > _MANY_VALUES:
                 finite[position] = values
-        if len(finite) == _N_NUMBERS:
+        if len(finite) == _MAX_PAIRED_NUMBERS:
             break
     for pair in itertools.combinations(sorted(finite), 2):
         a, b = finite[pair[0]], finite[pair[1]]
@@ -151,5 +152,5 @@ def _number_pairs(columns: Columns, ranked: Sequence[int]) -> Iterator[Recipe]:
 def _category_pairs(columns: Columns, ranked: Sequence[int]) -> Iterator[Recipe]:
     inputs = dict.fromkeys(map(columns.input_of, ranked))
     categorical = [feature for feature in inputs if feature in columns.table.schema.n_categories]
-    for pair in itertools.combinations(sorted(categorical[:_N_CATEGORIES]), 2):
+    for pair in itertools.combinations(sorted(categorical[:_MAX_PAIRED_CATEGORICALS]), 2):
         yield from _means(columns, pair)

@@ -102,7 +102,8 @@ class XGBAutoModel(XGBModel):
             If `cv` is a splitter, it is given these and decides.
         """
         effort = one_of("normal", "high")("effort", self.effort)
-        portable, time_limit = flag("portable", self.portable), self.time_limit
+        portable = flag("portable", self.portable)
+        time_limit = self.time_limit
         if time_limit is not None:
             time_limit = real_number(0, ends="(]")("time_limit", time_limit)
         training = Inputs(X, y, sample_weight, base_margin)
@@ -115,8 +116,8 @@ class XGBAutoModel(XGBModel):
             check_text(part.table.schema)
             # This checks the labels while the rows still have the numbers that the user knows.
             survey = survey_rows(LocalSource(part, [], ThreadPool(1)), settings)
-            labels = None if groups is None else read_group_labels(groups, n_rows, "groups")
-            rows, order = shuffle_rows(part, labels, settings)
+            group_ids = None if groups is None else read_group_labels(groups, n_rows, "groups")
+            rows, order = shuffle_rows(part, group_ids, settings)
             n_outputs = count_outputs(settings, survey.n_targets)
             may_combine = not portable and can_combine(part.table, settings)
             has_categories = bool(part.table.schema.n_categories) and not part.table.is_sparse

@@ -35,8 +35,8 @@ def fit_on_all_rows(
 ) -> FinalFit:
     """If the rounds would not be over when `time.monotonic()` reaches `end`, there are fewer."""
     trainer, positions = views.trainer(member, pool)
-    # This is the sum of the rounds' learning rates. More rows bear more boosting.
     n_rows = views.columns.table.n_rows
+    # This is the sum of the rounds' learning rates. More rows bear more boosting.
     distance = lineup.trial_rate * statistics.fmean(
         trial.n_best * n_rows / trial.n_rows for trial in trials
     )

@@ -26,21 +26,29 @@ def own_folds(rows: Rows, cv: Any, n_default_folds: int, by_class: bool) -> list
     """
     if cv is not None and not (isinstance(cv, int | np.integer) and cv >= 2):
         raise refusal("cv", cv, "a number of folds from 2, a splitter, or a list of splits")
-    n_rows, turns = len(rows.weights), rows.group_numbers
-    n_groups, n_needed = int(turns.max()) + 1, int(cv or 2)
+    n_rows, n_groups = len(rows.weights), int(rows.group_numbers.max()) + 1
+    n_needed = 2 if cv is None else cv
     if n_groups < n_needed:
         unit = "sample" if n_groups == n_rows else "group"
+        found = f"1 {unit}" if n_groups == 1 else f"{n_groups} {unit}s"
         raise ValueError(
             f"To hold some out, the fit needs at least {n_needed} {unit}s with a weight above 0, "
-            f"but it has {n_groups} {unit}{'s' * (n_groups > 1)}."
+            f"but it has {found}."
         )
+    if cv is None:
+        n_parts = min(max(_PARTS, n_rows // _MAX_HELD_ROWS), n_groups)
+        n_folds = min(n_default_folds, n_parts)
+    else:
+        n_parts = n_folds = int(cv)
     if by_class and n_groups == n_rows:
-        turns = rows.part.targets.labels[:, 0].argsort(kind="stable").argsort()
-    n_parts = int(cv or min(max(_PARTS, n_rows // _MAX_HELD_ROWS), n_groups))
-    parts = turns % n_parts
+        # Dealing one class after another gives every part its share of each.
+        dealing_order = rows.part.targets.labels[:, 0].argsort(kind="stable").argsort()
+    else:
+        dealing_order = rows.group_numbers
+    parts = dealing_order % n_parts
     return [
         Fold(np.flatnonzero(parts != part), np.flatnonzero(parts == part))
-        for part in range(cv or min(n_default_folds, n_parts))
+        for part in range(n_folds)
     ]
 
 

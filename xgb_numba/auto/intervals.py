@@ -81,12 +81,7 @@ def calibrate(model: Model, rows: Rows, held: np.ndarray, margins: np.ndarray) -
     inputs = _spread_inputs(part.table, features, margins)
     # The gamma loss needs sizes above 0, and the floor keeps a few exact rows from counting much.
     sizes = errors / (errors.mean() or 1) + 0.05
-
-    spreads = np.ones(len(held))
-    folds = np.unique(rows.group_numbers[held], return_inverse=True)[1] % _FOLDS
-    for fold in np.unique(folds) if folds.any() else ():
-        booster = _fit_spread(inputs[folds != fold], sizes[folds != fold])
-        spreads[folds == fold] = booster.inplace_predict(inputs[folds == fold])
+    spreads = _out_of_fold_spreads(inputs, sizes, rows.group_numbers[held])
 
     def mean_width(power: float) -> float:
         return float(np.quantile(errors / spreads**power, 0.9) * np.mean(spreads**power))
@@ -94,6 +89,19 @@ def calibrate(model: Model, rows: Rows, held: np.ndarray, margins: np.ndarray) -
     power = min(_POWERS, key=mean_width)
     scores = _thinned(np.sort(errors / spreads**power))
     return Intervals(features, _fit_spread(inputs, sizes), power, scores)
+
+
+def _out_of_fold_spreads(inputs: np.ndarray, sizes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row's spread under a model of other groups, or 1 if there is only one group."""
+    spreads = np.ones(len(sizes))
+    distinct, numbers = np.unique(groups, return_inverse=True)
+    if len(distinct) == 1:
+        return spreads
+    for fold in range(min(_FOLDS, len(distinct))):
+        is_held = numbers % _FOLDS == fold
+        booster = _fit_spread(inputs[~is_held], sizes[~is_held])
+        spreads[is_held] = booster.inplace_predict(inputs[is_held])
+    return spreads
 
 
 def _fit_spread(inputs: np.ndarray, sizes: np.ndarray) -> Booster:

@@ -62,27 +62,45 @@ _ROWS_FOR_DEEPER, _ROWS_FOR_FEWER = 16_000, 60_000
 def choose_lineup(
     effort: str, may_combine: bool, has_categories: bool, n_rows: int, n_outputs: int
 ) -> Lineup:
-    if effort == "normal":
-        # A fit that chooses no combined columns spends that time on smaller steps.
-        final = (0.08, (100, 1000)) if may_combine else (0.06, (130, 1300))
-        lineup = Lineup(_NORMAL, _count_folds(2500, n_rows), 0.16, 500, *final)
-    else:
-        lineup = Lineup(_HIGH, _count_folds(8000, n_rows), 0.12, 1000, 0.05, (200, 2500))
+    lineup = _base_lineup(effort, may_combine, n_rows)
     further = [_FOR_LARGE] if has_categories and n_rows > _ROWS_FOR_FEWER else []
     members = [
         _deepened(member if may_combine else _uncombined(member), n_rows)
         for member in lineup.members + further
     ]
     # A round costs more as rows and outputs grow, so there are fewer rounds, with longer steps.
-    thrift = math.sqrt(max(n_rows / _ROWS_FOR_FEWER, 1) * n_outputs)
-    stride = min(math.sqrt(thrift), 2.5)
-    fewest, most = (math.ceil(rounds / min(thrift, 10)) for rounds in lineup.final_rounds)
+    round_cost = max(n_rows / _ROWS_FOR_FEWER, 1) * n_outputs
+    rounds_divisor = min(math.sqrt(round_cost), 10)
+    rate_factor = min(math.sqrt(rounds_divisor), 2.5)
+    fewest, most = (math.ceil(rounds / rounds_divisor) for rounds in lineup.final_rounds)
     return lineup._replace(
         members=members,
-        trial_rate=lineup.trial_rate * stride,
-        max_trial_rounds=math.ceil(lineup.max_trial_rounds / min(thrift, 10)),
-        final_rate=lineup.final_rate * stride,
+        trial_rate=lineup.trial_rate * rate_factor,
+        max_trial_rounds=math.ceil(lineup.max_trial_rounds / rounds_divisor),
+        final_rate=lineup.final_rate * rate_factor,
         final_rounds=(fewest, most),
+    )
+
+
+def _base_lineup(effort: str, may_combine: bool, n_rows: int) -> Lineup:
+    """As it is for a small table with one output."""
+    if effort == "high":
+        return Lineup(
+            members=_HIGH,
+            n_folds=_count_folds(8000, n_rows),
+            trial_rate=0.12,
+            max_trial_rounds=1000,
+            final_rate=0.05,
+            final_rounds=(200, 2500),
+        )
+    return Lineup(
+        members=_NORMAL,
+        n_folds=_count_folds(2500, n_rows),
+        trial_rate=0.16,
+        max_trial_rounds=500,
+        # A fit that chooses no combined columns spends that time on smaller steps.
+        final_rate=0.08 if may_combine else 0.06,
+        final_rounds=(100, 1000) if may_combine else (130, 1300),
     )
 
 

@@ -61,9 +61,8 @@ def fit_blend(plan: Plan, clock: Clock) -> Model:
 
     views = Views(rows, None, config.settings)
     views.combinations = combinations
-    fits = _run_final_fits(
-        plan, {name: trials[name] for name in trials if shares[name]}, views, clock
-    )
+    with_a_share = {name: trials[name] for name in trials if shares[name]}
+    fits = _run_final_fits(plan, with_a_share, views, clock)
     forests = [scaled(fit.forest, shares[name]) for name, fit in fits.items()]
     intercept = next(iter(fits.values())).intercept  # All members start from the same one.
     model = assemble(forests, intercept, views.columns, config, plan.portable)
@@ -110,7 +109,8 @@ def _run_trials(plan: Plan, clock: Clock) -> tuple[dict[str, list[Trial]], list[
     results = iter(_run(tasks, plan, clock))
     trials = {member.name: [next(results) for _ in folds] for member in members}
     finished = {name: list(filter(None, own)) for name, own in trials.items() if all(own)}
-    return finished, max(folds, key=lambda views: views.columns.table.n_rows).combinations
+    largest_fold = max(folds, key=lambda views: views.columns.table.n_rows)
+    return finished, largest_fold.combinations
 
 
 def _run_final_fits(
@@ -120,10 +120,8 @@ def _run_final_fits(
     n_at_once = _count_at_once(plan, len(members))
 
     def run(index: int, pool: ThreadPool) -> FinalFit:
-        member, end = (
-            members[index],
-            clock.end_of_turn(math.ceil((len(members) - index) / n_at_once)),
-        )
+        member = members[index]
+        end = clock.end_of_turn(math.ceil((len(members) - index) / n_at_once))
         return fit_on_all_rows(member, trials[member.name], views, plan.lineup, clock, end, pool)
 
     clock.start_stage("Final fits", len(members), _TIME_FOR_ALL_FITS)
@@ -140,8 +138,9 @@ def _count_at_once(plan: Plan, n_tasks: int) -> int:
 
 def _run(tasks: Sequence[Callable[[ThreadPool], T]], plan: Plan, clock: Clock) -> list[T]:
     """Runs the tasks side by side, each with its part of the threads."""
-    settings, n_at_once = plan.config.settings, _count_at_once(plan, len(tasks))
-    settings = {**settings, "n_jobs": thread_count(settings["n_jobs"]) // n_at_once}
+    n_at_once = _count_at_once(plan, len(tasks))
+    threads_each = thread_count(plan.config.settings["n_jobs"]) // n_at_once
+    settings = {**plan.config.settings, "n_jobs": threads_each}
 
     def run_one(task: Callable[[ThreadPool], T]) -> T:
         with pool_for(plan.rows.part.table, settings) as pool:

@@ -35,9 +35,8 @@ class Views:
         """Also gives the positions of the columns that it is fitted on."""
         with self._lock:  # The first trainer of a view makes the bins that the others wait for.
             positions = self._positions(member.view)
-            constraints = self._constraints.settings_for(
-                list(map(self.columns.input_of, positions))
-            )
+            inputs = [self.columns.input_of(position) for position in positions]
+            constraints = self._constraints.settings_for(inputs)
             # Members that drew the same rows would make more of the same errors.
             seed = self.settings["random_state"] + zlib.crc32(member.name.encode())
             settings = {**self.settings, **member.params, **constraints, "random_state": seed}
