@@ -69,7 +69,7 @@ def running_workers(client: Any) -> dict[str, int]:
         time.sleep(POLL_SECONDS)
 
 
-def finish(
+def wait_for(
     client: Any,
     futures: Sequence[Any],
     waited_on: Callable[[], set[str]],
@@ -78,17 +78,17 @@ def finish(
     """Waits for the futures, unless a worker that is `waited_on` goes or stays paused so long."""
     paused_since: dict[str, float] = {}
     while not _wait_briefly(futures):
-        now, workers = time.monotonic(), waited_on()
-        not_running = workers - running_workers(client).keys()
-        if not_running and not not_running <= _workers(client).keys():
+        now = time.monotonic()
+        not_running = waited_on() - running_workers(client).keys()
+        if not_running and not_running - _workers(client).keys():  # Some worker has gone.
             raise WorkerUnavailableError
         paused_since = {worker: paused_since.get(worker, now) for worker in not_running}
         if now - min(paused_since.values(), default=now) > pause_seconds:
             raise WorkerUnavailableError
 
 
-def patience(attempt: int) -> float:
-    """How long a worker may stay paused. A new start loses work, so each attempt waits longer."""
+def allowed_pause(attempt: int) -> float:
+    """The seconds that a worker may stay paused. They grow, since each new attempt loses work."""
     return PAUSE_SECONDS * 4**attempt
 
 
@@ -136,7 +136,7 @@ def _compute(client: Any, graph: dict[Any, Any], keys: list[Any], futures: dict[
     for attempt in range(MAX_ATTEMPTS):
         futures.update(zip(keys, client.get(graph, keys, sync=False), strict=True))
         try:
-            return finish(client, list(futures.values()), holding_tasks, patience(attempt))
+            return wait_for(client, list(futures.values()), holding_tasks, allowed_pause(attempt))
         except WorkerUnavailableError:
             keys = [key for key, future in futures.items() if future.status != "finished"]
             client.cancel([futures.pop(key) for key in keys])

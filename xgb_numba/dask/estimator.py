@@ -96,9 +96,8 @@ class _DaskModel(XGBModel):
     ) -> Any:
         X = self._features(X)
         if is_lazy(X):
-            return lazily(
-                function, self.get_booster().model.input_schema, X, base_margin, frame_axes
-            )
+            schema = self.get_booster().model.input_schema
+            return lazily(function, schema, X, base_margin, frame_axes)
         return function(X) if base_margin is None else function(X, base_margin=base_margin)
 
     def _local(self) -> Any:

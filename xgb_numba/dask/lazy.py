@@ -30,12 +30,12 @@ def lazily(
     graph, keys = blocks_of(X, "X")
     arguments = [[key] for key in keys]
     if base_margin is not None:
-        more, margin_keys = blocks_of(_partitioned_like(X, base_margin), "base_margin")
+        margin_graph, margin_keys = blocks_of(_partitioned_like(X, base_margin), "base_margin")
         if len(margin_keys) != len(keys):
             raise ValueError(
                 f"base_margin has {len(margin_keys)} partitions, but X has {len(keys)}."
             )
-        graph |= more
+        graph |= margin_graph
         arguments = [list(pair) for pair in zip(keys, margin_keys, strict=True)]
     # One row shows the shape of the result, and any fault in the options, before any task runs.
     empty = function(ArrayTable(np.full((1, schema.n_features), np.nan), schema, np.nan))[:0]
@@ -67,10 +67,13 @@ def _partitioned_like(X: Any, margin: Any) -> Any:
 def _predict_block(
     empty: np.ndarray, as_frame: bool, function: Any, block: Any, margin: Any = None
 ) -> Any:
-    if margin is None:
-        values = function(block) if block.shape[0] else empty
+    # An empty block whose margins are not empty goes to the function, which refuses the pair.
+    if block.shape[0] == 0 and (margin is None or len(margin) == 0):
+        values = empty
+    elif margin is None:
+        values = function(block)
     else:
-        values = function(block, base_margin=margin) if block.shape[0] + len(margin) else empty
+        values = function(block, base_margin=margin)
     return _indexed(values, block) if as_frame else values
 
 

@@ -76,7 +76,7 @@ class Partitions:
     def _first_look(self) -> tuple[list[BlockFacts], list[list[int]]]:
         """What each block of X holds, and the length of every other block."""
         graph = dict(self._graph)
-        reader = _share(graph, self._reader)
+        reader = _add_common_value(graph, self._reader)
         tasks: list[Any] = [
             (partial(_describe, block), reader, key) for block, key in enumerate(self._x_keys)
         ]
@@ -91,13 +91,13 @@ class Partitions:
 
     def reduce(self, function: PartFunction, combine: Callable[[list[Any]], Any]) -> Any:
         graph, keys = self._tasks(_start_reduction, function, self.members)
-        shared = _share(graph, combine)
+        combine_key = _add_common_value(graph, combine)
         while len(keys) > 1:
             name = new_name("combine")
             groups = [keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN)]
             keys = [(name, index) for index in range(len(groups))]
             for key, group in zip(keys, groups, strict=True):
-                graph[key] = _combine, shared, group
+                graph[key] = _combine, combine_key, group
         with computed(self.client, graph, keys) as [future]:
             result, self._fingerprints = unpack(future.result())
         return result
@@ -106,7 +106,7 @@ class Partitions:
         self, run: Callable[..., Packed], function: PartFunction, members: Sequence[Partition]
     ) -> tuple[Graph, list[Any]]:
         name, graph = new_name("part"), dict(self._graph)
-        job = _share(graph, (self._reader, function))
+        job = _add_common_value(graph, (self._reader, function))
         for member in members:
             side_blocks = [
                 [keys[piece.block] for piece in pieces]
@@ -136,8 +136,8 @@ def find_classes_on_cluster(client: Any, y: Any) -> FoundClasses:
     return FoundClasses(classes, found[0].n_columns, sum(block.n_rows for block in found))
 
 
-def _share(graph: Graph, value: Any) -> str:
-    """Adds a value that many tasks take, so that it goes to each worker once."""
+def _add_common_value(graph: Graph, value: Any) -> str:
+    """Adds a value that many tasks take, so that it goes to each worker once. Gives its key."""
     key = new_name("job")
     graph[key] = (partial(bytes, cloudpickle.dumps(value)),)
     return key

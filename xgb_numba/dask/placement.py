@@ -12,7 +12,7 @@ from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.shard import BinnedPart
 from xgb_numba.boosting.source import Part
 from xgb_numba.dask.alignment import Partition
-from xgb_numba.dask.cluster import computed, finish, new_name, running_workers
+from xgb_numba.dask.cluster import computed, new_name, running_workers, wait_for
 from xgb_numba.dask.partitions import Partitions
 from xgb_numba.dask.relay import Contact, Host
 from xgb_numba.jit.threads import ThreadPool
@@ -83,7 +83,7 @@ class Placer:
                     own_share, own_parts = _pick(share, chosen), _pick(parts, chosen)
                     placed.append(self._host(worker, n_threads, pickled, own_share, own_parts))
                 futures = [each.future for each in placed]
-                finish(self.client, futures, partial(_unfinished_hosts, placed), pause_seconds)
+                wait_for(self.client, futures, partial(_unfinished_hosts, placed), pause_seconds)
             except BaseException:
                 release(placed)
                 raise
@@ -92,7 +92,8 @@ class Placer:
     def _tasks(self, plan: ShardPlan, index: int, members: list[Partition]) -> Any:
         rows = self.sets[index]
         assert rows is not None
-        prepare = partial(_checked_part if index else _bin_part, plan)
+        is_training = index == 0
+        prepare = partial(_bin_part if is_training else _checked_part, plan)
         return rows.map(prepare, members)
 
     def _assign(

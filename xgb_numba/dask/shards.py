@@ -15,7 +15,7 @@ import numpy as np
 from xgb_numba.boosting.many_shards import Call, ManyShards, RemoteShard
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.shard import Shard
-from xgb_numba.dask.cluster import MAX_ATTEMPTS, WorkerUnavailableError, patience
+from xgb_numba.dask.cluster import MAX_ATTEMPTS, WorkerUnavailableError, allowed_pause
 from xgb_numba.dask.errors import DataLostError
 from xgb_numba.dask.placement import Placed, Placer, Share, release
 from xgb_numba.dask.relay import Reply, exchange
@@ -24,7 +24,6 @@ from xgb_numba.model.nodes import Forest
 from xgb_numba.objectives.targets import Targets
 
 RESTART_SECONDS = 5.0  # to wait for a worker's replacement, before the others take its rows
-
 
 # The calls that change nothing, and so need not be repeated on a new shard.
 _QUESTIONS = (Shard.sum_losses, Shard.evaluation_targets, Shard.evaluation_margins)
@@ -114,11 +113,12 @@ class ClusterShards(ManyShards):
         plan = dataclasses.replace(self.plan, forest=Forest.from_rounds(self._rounds))
         for attempt in range(MAX_ATTEMPTS):
             try:
-                new = self.placer.place(plan, share, self.placed, patience(attempt))
+                new = self.placer.place(plan, share, self.placed, allowed_pause(attempt))
             except WorkerUnavailableError:
                 continue
             self.placed += new
-            if not (self._done and self._exchange(new, 0, self._done).lost):
+            # New shards catch up with the others by repeating the calls of the round in hand.
+            if not self._done or not self._exchange(new, 0, self._done).lost:
                 return
             del self.placed[-len(new) :]
             release(new)
