@@ -41,7 +41,8 @@ class TrainingCallback:
 
     In each hook, `model` is the `Booster` in training, or under `cv` the boosters of all the folds.
     `epoch` counts this fit's rounds from 0, and ``evals_log[set name][metric name]`` has a score
-    for each round so far. Of the parameters, a callback can change only ``learning_rate``.
+    for each round so far. With ``model.set_param``, a callback can change ``learning_rate`` and,
+    except on Dask, what shapes the trees to come, such as ``max_depth`` and ``subsample``.
 
     Examples
     --------

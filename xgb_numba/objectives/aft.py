@@ -112,6 +112,7 @@ def _task_for(distribution: Callable[[float], Values]) -> task:
             high = (log_upper[row] - margins[row]) * per_sigma
             # A range far out in a tail is moved in, where it can still be computed.
             shift = max(low - highest_z, 0.0) + min(high - _LOWEST_Z, 0.0)
+            # Its other end, which may be infinite, is cut off a little further out.
             low, high = max(low - shift, 1.4 * _LOWEST_Z), min(high - shift, 1.3 * highest_z)
             below_low, above_low, density_low, slope_low, bend = distribution(low)
             below_high, above_high, density_high, slope_high, _ = distribution(high)

@@ -57,5 +57,5 @@ LOGIT = Link(
     sigmoid,
     sigmoid,
     logit,
-    ScoreRange("from 0 to 1", lambda score: abs(score - 0.5) <= 0.5),
+    ScoreRange("from 0 to 1", lambda score: (score >= 0) & (score <= 1)),
 )

@@ -149,8 +149,10 @@ def _draw_pairs(job: Ranking, query: _Query, by_score: bool, seed: int, by_gain:
 
 @task
 def differentiate_query(job: Ranking, index: int, thread: int) -> None:
-    derivatives, rows = job.derivatives, job.rows[job.starts[index] : job.starts[index + 1]]
-    size, ranked, spare = len(rows), _int_scratch(job, thread, 0), _int_scratch(job, thread, 1)
+    derivatives = job.derivatives
+    rows = job.rows[job.starts[index] : job.starts[index + 1]]
+    size = len(rows)
+    ranked, spare = _int_scratch(job, thread, 0), _int_scratch(job, thread, 1)
     query = _Query(
         _scratch(job, thread, 0, size),
         _scratch(job, thread, 1, size),
@@ -165,16 +167,16 @@ def differentiate_query(job: Ranking, index: int, thread: int) -> None:
     rank_rows(derivatives.margins, rows, ranked, spare)
     highest = derivatives.margins[ranked[0]]
     for rank in range(size):
-        query.scores[rank], query.gains[rank] = (
-            derivatives.margins[ranked[rank]],
-            job.gains[ranked[rank]],
-        )
+        query.scores[rank] = derivatives.margins[ranked[rank]]
+        query.gains[rank] = job.gains[ranked[rank]]
     for rank in range(size):
         query.powers[rank] = exp(query.scores[rank] - highest)
         query.gradients[rank], query.hessians[rank] = 0.0, 0.0
     _set_swap_terms(job, query, job.ideal_gains[index])
 
-    by_score, factor = (job.normalises_scores != 0) & (query.scores[size - 1] != highest), 1.0
+    scores_differ = query.scores[size - 1] != highest
+    by_score = (job.normalises_scores != 0) & scores_differ
+    factor = 1.0
     if job.draws_pairs:
         by_gain = _int_scratch(job, thread, 2)
         rank_rows(query.gains, job.numbers[:size], by_gain, spare)

@@ -51,7 +51,7 @@ def _soft_and_sharp_rounds(
 
     def differentiate() -> None:
         if (job.round + 1) % _ROUNDS_PER_SHARP_ONE == 0:
-            job.scales[:] = 0
+            job.scales[:] = 0  # With no scale, no row is near its label.
         run()
 
     return differentiate
