@@ -21,7 +21,7 @@ class Constraints(NamedTuple):
 
     def settings_for(self, inputs: Sequence[int]) -> dict[str, Any]:
         """For columns that each follow the constraints of that input."""
-        groups = [] if self.groups is None else self.groups[:, inputs]
+        groups = np.empty(0) if self.groups is None else self.groups[:, inputs]
         return {
             "monotone_constraints": self.signs[inputs] if self.signs.any() else None,
             "interaction_constraints": [np.flatnonzero(group).tolist() for group in groups],
