@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xgb_numba
-from xgb_numba.jit import compiler, intrinsics, lanes
+from xgb_numba.jit import compiler, halves, intrinsics, lanes
 from xgb_numba.jit.buffers import Ints
 from xgb_numba.jit.decorators import RUNS_AS_PYTHON, helper, kernel, task
 from xgb_numba.jit.interpreter import interpret_kernel
@@ -145,21 +145,32 @@ def test_record_fields_keep_their_types(value):
 
 
 @kernel
-def _lanes(words, out, small, number):
-    halves = lanes.load_halves(words, 0, 1, 1) + lanes.load_halves(words, 0, 2, 3)
-    lanes.store(out, 0, lanes.where(halves > number, halves * 3, number))
+def _lanes(words, small, number):
     spaced = lanes.load_spaced(intrinsics.reinterpret(words, np.int32), 3)
     lanes.store(small, 0, lanes.to_bytes(spaced) - lanes.repeat(np.int8(number)))
     intrinsics.add_pair(words, 3, number, 1)
-    floats = lanes.to_float32(halves & 0xFFFFFFF) / 3
-    return lanes.largest(floats), lanes.as_bits(number > lanes.gather(words, 3, 15))
+    eight = lanes.load(words, 1)
+    lanes.store(words, 8, lanes.shift_up(eight, 1) + lanes.repeat_last(eight, 2))
+    return lanes.as_bits(number > lanes.gather(words, 3, 15))
 
 
 @quick
 @given(st.lists(words, min_size=16, max_size=16), words)
 def test_lanes(values, number):
-    arrays = np.array(values), np.zeros(8, np.uint32), np.zeros(64, np.int8)
-    assert_same_both_ways(_lanes, *arrays, number)
+    assert_same_both_ways(_lanes, np.array(values), np.zeros(64, np.int8), number)
+
+
+@kernel
+def _halves(words, out, number):
+    both = halves.load_halves(words, 0, 1, 1) + halves.load_halves(words, 0, 2, 3)
+    lanes.store(out, 0, lanes.where(both > number, both * 3, halves.group_numbers(2)))
+    return halves.largest(halves.to_float32(both & 0xFFFFFFF) / 3)
+
+
+@quick
+@given(st.lists(words, min_size=32, max_size=32), words)
+def test_halves(values, number):
+    assert_same_both_ways(_halves, np.array(values), np.zeros(16, np.uint32), number)
 
 
 class Job(Struct):

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from xgb_numba.jit.buffers import Ints, element_address
+from xgb_numba.jit.buffers import element_address
 from xgb_numba.jit.extending import I32, I64, call_by_name, compiled_form
 from xgb_numba.jit.scalars import kernel_value, scalar_type
 
@@ -132,37 +132,6 @@ def _store(_: Any, buffer: Any, start: Any, lanes: Any) -> Any:
     return types.none(buffer, types.int64, lanes), emit
 
 
-def _half_positions(step: int, half: int) -> list[int]:
-    """They are in the order that AVX2 can pick them in without crossing a register's middle."""
-    group_starts = range(0, LANES * 2 * step, 2 * step)
-    in_order = sorted(group_starts, key=lambda position: position % 8 >= 4)
-    return [position + half for position in in_order]
-
-
-def load_halves(words: Ints, start: int, step: int, half: int) -> Any:
-    """From each of eight groups of `step` int64 words, its int32 number `half`.
-
-    `step` and `half` must be constants. The order of the groups depends only on `step`.
-    """
-    return Lanes(words.run(start, LANES * step).view(np.int32)[_half_positions(step, half)])
-
-
-@compiled_form(load_halves)
-def _load_halves(_: Any, words: Any, start: Any, step: Any, half: Any) -> Any:
-    if not (isinstance(step, types.Literal) and isinstance(half, types.Literal)):
-        return None
-    n_words = LANES * step.literal_value
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(I32, 2 * n_words)
-        address = vector_address(context, builder, args[0], args[1], vector, n_words)
-        halves = builder.load(address, align=8)
-        picks = ir.VectorType(I32, LANES)(_half_positions(step.literal_value, half.literal_value))
-        return builder.shuffle_vector(halves, halves, picks)
-
-    return LanesType(types.int32, LANES)(words, types.int64, step, half), emit
-
-
 def load_spaced(buffer: Any, step: int) -> Any:
     """As many lanes as bytes have, from eight runs of eight elements that start `step` apart."""
     return Lanes(np.concatenate([buffer.run(run * step, LANES) for run in range(_SPACED_RUNS)]))
@@ -244,21 +213,6 @@ def _to_bytes(_: Any, lanes: Any) -> Any:
     return result(lanes), emit
 
 
-def to_float32(lanes: Any) -> Any:
-    """Converts signed integers."""
-    return Lanes(lanes.values.astype(np.float32))
-
-
-@compiled_form(to_float32)
-def _to_float32(_: Any, lanes: Any) -> Any:
-    result = LanesType(types.float32, lanes.count)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.sitofp(args[0], context.get_value_type(result))
-
-    return result(lanes), emit
-
-
 # ---- Arithmetic
 
 
@@ -280,19 +234,38 @@ def _where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
     return lanes(mask, if_true, if_false), emit
 
 
-def largest(lanes: Any) -> Any:
-    """The largest of float32 lanes that are not negative, which order as their bits do."""
-    return lanes.values[lanes.values.view(np.int32).argmax()]
+def shift_up(lanes: Any, count: int) -> Any:
+    """Moves each lane up by a constant number of places, and fills the first with zeros."""
+    return Lanes(np.concatenate([np.zeros_like(lanes.values[:count]), lanes.values[:-count]]))
 
 
-@compiled_form(largest)
-def _largest(_: Any, lanes: Any) -> Any:
+@compiled_form(shift_up)
+def _shift_up(_: Any, lanes: Any, count: Any) -> Any:
+    # The positions from `lanes.count` on are those of a vector of zeros.
+    return _shuffle(lanes, count, lambda lane, n: (lane - n) % (2 * lanes.count))
+
+
+def repeat_last(lanes: Any, count: int) -> Any:
+    """The last lanes, over and over. `count` must be a constant."""
+    return Lanes(np.resize(lanes.values[-count:], len(lanes.values)))
+
+
+@compiled_form(repeat_last)
+def _repeat_last(_: Any, lanes: Any, count: Any) -> Any:
+    return _shuffle(lanes, count, lambda lane, n: lanes.count - n + lane % n)
+
+
+def _shuffle(lanes: Any, constant: Any, source: Callable[[int, int], int]) -> Any:
+    """The compiled form in which each lane takes the one at `source(lane, constant)`."""
+    if not isinstance(constant, types.Literal):
+        return None
+    sources = [source(lane, constant.literal_value) for lane in range(lanes.count)]
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(args[0], ir.VectorType(I32, lanes.count))
-        top = call_by_name(builder, f"llvm.vector.reduce.smax.v{lanes.count}i32", I32, bits)
-        return builder.bitcast(top, ir.FloatType())
+        picks = ir.VectorType(I32, lanes.count)(sources)
+        return builder.shuffle_vector(args[0], args[0].type(None), picks)
 
-    return types.float32(lanes), emit
+    return lanes(lanes, constant), emit
 
 
 # For each operator: its Python method with the operands swapped, and its LLVM instructions for

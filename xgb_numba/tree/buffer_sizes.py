@@ -11,6 +11,7 @@ from xgb_numba.tree.histogram_layout import lay_out_histogram
 from xgb_numba.tree.messages import BUILD, N_TALLIES, ROUTE, Messages
 from xgb_numba.tree.rows.packed_rows import CHANNELS_PER_WORD, WORDS_PER_PANEL
 from xgb_numba.tree.rules import TreeRules
+from xgb_numba.tree.splits.gain_bound import READ_WORDS
 
 # The budget for histograms has a share for each thread, and one for each stored sparse entry.
 HISTOGRAM_BYTES_PER_THREAD = 24 * 2**20
@@ -92,7 +93,8 @@ def choose_buffer_sizes(
 
     histogram_layout = lay_out_histogram(layout)
     line_words = CACHE_LINE // _WORD_BYTES
-    slot_words = ceil_div(max(histogram_layout.n_cells * cell_words, 1), line_words) * line_words
+    slot_words = histogram_layout.n_cells * cell_words + READ_WORDS
+    slot_words = ceil_div(slot_words, line_words) * line_words
     affordable = _affordable_slots(layout, slot_words, threads)
 
     # Threads divide a node's features where each can have two panels, and otherwise its rows too.

@@ -20,10 +20,13 @@ chosen for each tree so that the sums over all rows just fill their words.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from xgb_numba.jit.buffers import Ints
 from xgb_numba.jit.decorators import helper, inline
+from xgb_numba.jit.halves import group_numbers, load_halves, to_float32
 from xgb_numba.jit.intrinsics import add_pair, bit_length, select, shift_right
-from xgb_numba.jit.lanes import load_halves, to_float32
+from xgb_numba.jit.lanes import LANES, load, repeat, repeat_last, shift_up, store
 from xgb_numba.jit.maths import FLOAT_BITS, round_to_int, to_float, unit_for
 from xgb_numba.jit.structs import Struct
 
@@ -191,6 +194,29 @@ def clear_sums(words: Ints, count: int, n_words: int) -> None:
         words[word] = 0
 
 
+@inline
+def accumulate(words: Ints, n_words: int) -> None:
+    """Turns an array of sums into running sums.
+
+    Adding a vector to itself moved up by one, two and then four lanes gives its own running sums.
+    """
+    n_in_vectors = len(words) - len(words) % LANES
+    before = repeat(np.int64(0))
+    for start in range(0, n_in_vectors, LANES):
+        own = load(words, start)
+        if n_words == 1:
+            own = own + shift_up(own, 1)
+        own = own + shift_up(own, 2)
+        own = own + shift_up(own, 4)
+        store(words, start, before + own)
+        before = before + (repeat_last(own, 1) if n_words == 1 else repeat_last(own, 2))
+    n_done = max(n_in_vectors // n_words, 1)
+    running = read_sums(words, n_done - 1, n_words)
+    for index in range(n_done, len(words) // n_words):
+        running = plus(running, read_sums(words, index, n_words))
+        write_sums(words, index, n_words, running)
+
+
 # ---- Between sums and floats
 
 
@@ -237,7 +263,7 @@ def decode(sums: Sums, n_words: int, encoding: Encoding) -> tuple[float, float]:
 
 @inline
 def decode_roughly(words: Ints, index: int, n_words: int, count_mask: int) -> tuple[Any, Any]:
-    """G and H of eight sums from `index` on, as float32 lanes in whole `rough_units`.
+    """G and H of sixteen sums from `index` on, as float32 lanes in whole `rough_units`.
 
     It reads only the upper half of each word, and so rounds down. The halves of a sum are
     numbered from the lowest.
@@ -249,6 +275,12 @@ def decode_roughly(words: Ints, index: int, n_words: int, count_mask: int) -> tu
     gradients = load_halves(words, 2 * index, 2, 1)
     hessians = load_halves(words, 2 * index, 2, 3)
     return to_float32(gradients), to_float32(hessians)
+
+
+@inline
+def rough_indices(n_words: int) -> Any:
+    """Which of its sixteen sums each lane of `decode_roughly` holds, as float32."""
+    return to_float32(group_numbers(1) if n_words == 1 else group_numbers(2))
 
 
 @inline

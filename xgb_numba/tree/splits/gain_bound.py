@@ -12,16 +12,25 @@ soon the best split is found, and never which it is.
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from xgb_numba.jit.buffers import Floats, Ints
 from xgb_numba.jit.decorators import inline
-from xgb_numba.jit.lanes import LANES, largest, repeat, where
-from xgb_numba.tree.fixed_point import Sums, decode, decode_roughly, is_zero, rough_units
+from xgb_numba.jit.halves import HALF_LANES, largest
+from xgb_numba.jit.intrinsics import select
+from xgb_numba.jit.lanes import where
+from xgb_numba.jit.maths import ceil_div
+from xgb_numba.tree.fixed_point import (
+    Sums,
+    decode,
+    decode_roughly,
+    is_zero,
+    rough_indices,
+    rough_units,
+)
 from xgb_numba.tree.splits.cuts import Scoring
 
 _EPSILON = 2.0**-21  # a few roundings of float32
-_MIN_PREFIXES = 2 * LANES  # fewer are as quickly searched in full
+# A bound reads a whole vector of sums, so this many words must follow the first prefix.
+READ_WORDS = 2 * HALF_LANES
 
 
 class BoundTerms(NamedTuple):
@@ -76,48 +85,56 @@ def bound_terms(scoring: Scoring, node: Any) -> BoundTerms:
 
 
 @inline
-def _largest_q(
-    scoring: Scoring, terms: BoundTerms, prefixes: Ints, more_G: float, more_H: float
+def _largest_q_with(
+    scoring: Scoring, terms: BoundTerms, prefixes: Ints, count: int, more_G: float, more_H: float
 ) -> float:
     """The largest q, if rows with the sums `more_G` and `more_H` go left with each prefix."""
     n_words, count_mask = scoring.n_words, scoring.encoding.count_mask
-    n_prefixes = len(prefixes) // n_words
     more_A = terms.reg_lambda + more_H
     offset = more_A * terms.G_over_T - more_G
-    largest_q = repeat(np.float32(0))
-    for step in range((n_prefixes + LANES - 1) // LANES):
+    indices = rough_indices(n_words)
+    zeros = indices * 0.0
+    # Where the prefixes do not fill a vector, no side is large enough in the lanes beyond them.
+    min_side = where(count > indices, zeros + terms.min_side, math.inf)
+    highest = zeros
+    for step in range(ceil_div(count, HALF_LANES)):
         # The last step overlaps the one before, which does a maximum no harm.
-        start = min(step * LANES, n_prefixes - LANES)
+        start = min(step * HALF_LANES, max(count - HALF_LANES, 0))
         G, H = decode_roughly(prefixes, start, n_words, count_mask)
         A = H + more_A
         B = (terms.T - more_A) - H
         deviation = G - (H * terms.G_over_T + offset)
-        is_allowed = where(A > B, B, A) > terms.min_side
-        q = where(is_allowed, deviation * deviation / (A * B), 0.0)
-        largest_q = where(q > largest_q, q, largest_q)
-    return largest(largest_q)
+        q = where(where(A > B, B, A) > min_side, deviation * deviation / (A * B), 0.0)
+        highest = where(q > highest, q, highest)
+    return float(largest(highest))
 
 
 @inline
-def gain_bound(scoring: Scoring, terms: BoundTerms, prefixes: Ints, missing: Sums) -> float:
-    """No prefix gains more than this, whichever way the missing rows go. It may be infinite."""
-    n_words = scoring.n_words
-    if (terms.min_side == 0) | (len(prefixes) < _MIN_PREFIXES * n_words):
+def largest_q(
+    scoring: Scoring, terms: BoundTerms, prefixes: Ints, count: int, missing: Sums
+) -> float:
+    """That of the first `count` prefixes, whichever way the missing rows go. It may be infinite."""
+    if terms.min_side == 0:
         return math.inf
-    # The empty prefix is a split only if the missing rows join it.
-    q = _largest_q(scoring, terms, prefixes[n_words:], 0.0, 0.0)
-    deviation_error = terms.deviation_error
-    if not is_zero(missing):
-        G, H = decode(missing, n_words, scoring.encoding)
-        G *= terms.per_gradient
-        H *= terms.per_hessian
-        if abs(H) > terms.T:  # Only negative hessians can do this.
-            return math.inf
-        q = max(q, _largest_q(scoring, terms, prefixes, G, H))
-        deviation_error += _EPSILON * abs(G)
-    root_q = (math.sqrt(q) + deviation_error * terms.error_scale) * terms.relative_error
+    q = _largest_q_with(scoring, terms, prefixes, count, 0.0, 0.0)
+    if is_zero(missing):
+        return q
+    G, H = decode(missing, scoring.n_words, scoring.encoding)
+    G *= terms.per_gradient
+    H *= terms.per_hessian
+    if abs(H) > terms.T:  # Only negative hessians can do this.
+        return math.inf
+    q = max(q, _largest_q_with(scoring, terms, prefixes, count, G, H))
+    root_q = math.sqrt(q) + _EPSILON * abs(G) * terms.error_scale  # for the rounding of G
+    return root_q * root_q
+
+
+@inline
+def gain_bound(terms: BoundTerms, q: float) -> float:
+    """No cut gains more than this, where `largest_q` gave `q`."""
+    root_q = (math.sqrt(q) + terms.deviation_error * terms.error_scale) * terms.relative_error
     gain = terms.gain_at_zero + terms.gain_per_q * root_q * root_q
-    return gain + _EPSILON * abs(gain)
+    return select(q < math.inf, gain + _EPSILON * abs(gain), math.inf)
 
 
 @inline

@@ -4,14 +4,23 @@ from typing import Any
 
 from xgb_numba.jit.buffers import Floats, Ints
 from xgb_numba.jit.decorators import helper, inline, task
+from xgb_numba.jit.intrinsics import select
 from xgb_numba.jit.structs import Struct
-from xgb_numba.tree.fixed_point import last_sums, minus, read_sums, sums_of
+from xgb_numba.tree.fixed_point import is_zero, last_sums, minus, read_sums, sums_of
 from xgb_numba.tree.growing_tree import beats, frontier_node, may_split_on, pair_indices
+from xgb_numba.tree.messages import histogram_in
 from xgb_numba.tree.splits.cuts import best_cut, write_split
-from xgb_numba.tree.splits.gain_bound import bound_terms, gain_bound, most_promising
+from xgb_numba.tree.splits.gain_bound import (
+    BoundTerms,
+    bound_terms,
+    gain_bound,
+    largest_q,
+    most_promising,
+)
 from xgb_numba.tree.splits.search import (
     Search,
     candidate_of,
+    cells_of,
     groups_of,
     make_prefixes,
     members_of,
@@ -63,21 +72,44 @@ def _search_group(job: NumericSearch, node: Any, group: int, best: Any) -> None:
 
 
 @inline
+def _group_q(search: Search, node: Any, terms: BoundTerms, members: Ints) -> float:
+    """The `largest_q` of a group whose prefixes have been made."""
+    first, n_words = members[0], search.scoring.n_words
+    cells = cells_of(search, node.slot, first, members[len(members) - 1])
+    missing = minus(sums_of(node), last_sums(cells[: len(cells) - n_words], n_words))
+    # The last prefix parts the rows only if some are missing.
+    count = len(cells) // n_words - (2 if is_zero(missing) else 1)
+    start = search.histogram_layout.first_cells[first] * n_words
+    return largest_q(
+        search.scoring, terms, histogram_in(search.messages, node.slot)[start:], count, missing
+    )
+
+
+@inline
 def _bound_groups(search: Search, node: Any, groups: range, bounds: Floats) -> None:
-    """Makes the prefixes of each group, and bounds their gains while they are in the cache."""
-    scoring = search.scoring
-    terms = bound_terms(scoring, node)
+    """Makes the prefixes of each group, and bounds their gains.
+
+    Each stage has a loop of its own, so that no group has to wait for the last one's result.
+    """
+    is_used = search.histogram_layout.is_used
+    # A node that may not split on a group still needs its sums, for its relatives' sake.
     for group in groups:
         members = members_of(search, group)
-        is_several = len(members) > 1
-        bound = _NOT_SEARCHED
-        if is_several or search.histogram_layout.is_used[members[0]]:
-            # A node that may not split on the group still needs its sums, for its relatives' sake.
-            prefixes = make_prefixes(search, node, members)
-            if may_split_on(search.frontier, node, members[0]) or (is_several and node.can_split):
-                missing = minus(sums_of(node), last_sums(prefixes, scoring.n_words))
-                bound = gain_bound(scoring, terms, prefixes, missing)
-        bounds[group - groups.start] = bound
+        if len(members) > 1 or is_used[members[0]]:
+            make_prefixes(search, node, members)
+
+    terms = bound_terms(search.scoring, node)
+    for group in groups:
+        members = members_of(search, group)
+        is_allowed = is_used[members[0]] != 0 and may_split_on(search.frontier, node, members[0])
+        q = _NOT_SEARCHED
+        if is_allowed or (len(members) > 1 and node.can_split):
+            q = _group_q(search, node, terms, members)
+        bounds[group - groups.start] = q
+
+    for position in range(len(bounds)):
+        q = bounds[position]
+        bounds[position] = select(q == _NOT_SEARCHED, q, gain_bound(terms, q))
 
 
 @task

@@ -30,7 +30,7 @@ from xgb_numba.tree.growing_tree import NONE, beats, frontier_node, may_split_on
 from xgb_numba.tree.rows.columns import PRESORTED_PADDING, BinnedColumns, codes_of
 from xgb_numba.tree.rows.partition import Partition, combined_span
 from xgb_numba.tree.splits.cuts import best_cut, write_split
-from xgb_numba.tree.splits.gain_bound import bound_terms, gain_bound, most_promising
+from xgb_numba.tree.splits.gain_bound import bound_terms, gain_bound, largest_q, most_promising
 from xgb_numba.tree.splits.search import Search, candidate_of, groups_of, reset_candidate
 
 CHUNK_ROWS = 1024
@@ -124,7 +124,11 @@ def _search_column(
     terms, missing = bound_terms(scoring, node), minus(sums_of(node), present)
     for chunk in range(len(bounds)):
         prefixes = _sum_chunk(job, rows, n_present, chunk, thread)
-        bounds[chunk] = gain_bound(scoring, terms, prefixes, missing)
+        count, with_padding = (
+            len(prefixes) // scoring.n_words,
+            job.prefixes[thread * PREFIX_WORDS :],
+        )
+        bounds[chunk] = gain_bound(terms, largest_q(scoring, terms, with_padding, count, missing))
 
     favourite = most_promising(bounds)
     n_left_rows = 0  # of the best cut, while that is in this column

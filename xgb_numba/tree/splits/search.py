@@ -5,16 +5,16 @@ from typing import Any
 from xgb_numba.binning.layout import EXTRA_CELLS, SPARSE
 from xgb_numba.binning.thresholds import FLOAT64_MAX, LOWEST_ORDINARY_VALUE
 from xgb_numba.jit.buffers import Ints
-from xgb_numba.jit.decorators import helper, inline
+from xgb_numba.jit.decorators import inline
 from xgb_numba.jit.structs import Struct
 from xgb_numba.tree.fixed_point import (
     NO_SUMS,
+    accumulate,
     add_sums,
     minus,
     plus,
     read_sums,
     sums_of,
-    write_sums,
 )
 from xgb_numba.tree.growing_tree import NONE, Features, Frontier, frontier_node
 from xgb_numba.tree.histogram_layout import HistogramLayout
@@ -95,18 +95,14 @@ def _accumulate(cells: Ints, feature: Any, node: Any, n_words: int) -> None:
         for cell in range(n_cells):
             stored = plus(stored, read_sums(cells, cell, n_words))
         add_sums(cells, feature.common_bin + 1, n_words, minus(sums_of(node), stored))
-    running = NO_SUMS
-    for cell in range(n_cells):
-        running = plus(running, read_sums(cells, cell, n_words))
-        write_sums(cells, cell, n_words, running)
+    accumulate(cells[: n_cells * n_words], n_words)
 
 
-@helper
-def make_prefixes(search: Search, node: Any, members: Ints) -> Ints:
+@inline
+def make_prefixes(search: Search, node: Any, members: Ints) -> None:
     """Completes a node's histogram of a group of features, as running sums in place.
 
-    Returns them without the last cell, which for one feature leaves its prefixes. The smaller node
-    of a pair must be done before the larger.
+    The smaller node of a pair must be done before the larger.
     """
     n_words = search.scoring.n_words
     first, last = members[0], members[len(members) - 1]
@@ -128,7 +124,6 @@ def make_prefixes(search: Search, node: Any, members: Ints) -> Ints:
             feature = search.features.records[members[member]]
             _accumulate(remaining, feature, node, n_words)
             remaining = remaining[(feature.n_bins + EXTRA_CELLS) * n_words :]
-    return cells[: len(cells) - n_words]
 
 
 @inline
