@@ -73,10 +73,13 @@ def _first_pass(
 ) -> None:
     """Adds the first word of each row, and copies its sums and its other words to the stripes."""
     n_words, row_sums = builder.n_words, builder.row_sums
+    next_codes = packed[rows[0] * stride]
     for position in range(n_rows):
+        # The codes are read a row early, so that no store's address has to wait for a load.
+        codes, next_codes = next_codes, packed[rows[position + 1] * stride]
         row, row_ahead = rows[position], rows[position + LOOK_AHEAD]
         prefetch(packed, row_ahead * stride)
-        if 2 < stride < WORDS_PER_PANEL:  # Such a row may reach into a second cache line.
+        if 4 < stride < WORDS_PER_PANEL:  # Such a row may reach into a second cache line.
             prefetch(packed, row_ahead * stride + stride - 1)
         prefetch(row_sums, row_ahead * n_words)
         sums = read_sums(row_sums, row, n_words)
@@ -85,7 +88,7 @@ def _first_pass(
         for word in range(1, WORDS_PER_PANEL):  # A loop of constant length is unrolled.
             if word < stride:
                 stripes[(word + 1) * _STRIPE_WORDS + position] = packed[row * stride + word]
-        _add_word(cells, packed[row * stride], sums, n_channels, n_words)
+        _add_word(cells, codes, sums, n_channels, n_words)
 
 
 @inline
@@ -127,12 +130,14 @@ def _add_chunk(
             _first_pass(builder, cells, packed, rows, n_rows, stripes, 1, n_channels)
         elif stride == 2:
             _first_pass(builder, cells, packed, rows, n_rows, stripes, 2, n_channels)
-        elif stride == WORDS_PER_PANEL:
-            _first_pass(
-                builder, cells, packed, rows, n_rows, stripes, WORDS_PER_PANEL, CHANNELS_PER_WORD
-            )
-        else:
-            _first_pass(builder, cells, packed, rows, n_rows, stripes, stride, n_channels)
+        elif stride == 4:
+            _first_pass(builder, cells, packed, rows, n_rows, stripes, 4, CHANNELS_PER_WORD)
+        elif stride == 5:
+            _first_pass(builder, cells, packed, rows, n_rows, stripes, 5, CHANNELS_PER_WORD)
+        elif stride == 6:
+            _first_pass(builder, cells, packed, rows, n_rows, stripes, 6, CHANNELS_PER_WORD)
+        else:  # Three words are padded to four, and seven to eight, so only this case is left.
+            _first_pass(builder, cells, packed, rows, n_rows, stripes, 8, CHANNELS_PER_WORD)
 
 
 @helper
