@@ -18,6 +18,7 @@ from xgb_numba.predict.byte_columns import (
     SETS_PER_COLUMN,
     ByteColumns,
 )
+from xgb_numba.predict.byte_walk import list_steps
 from xgb_numba.predict.compact_forest import DEFAULT_LEFT, IS_SET, CompactForest
 from xgb_numba.predict.tiles import TILE_ROWS
 from xgb_numba.predict.vector_route import (
@@ -242,9 +243,7 @@ def plan_vector_route(
         if (planned := _plan_tests(forest, every_node, left != every_node, block_rows)) is None:
             return None
         columns, node_tests = planned
-        # These are copied before they have children, so that equal tests compare equal.
         top_tests = node_tests[inner_nodes]
-        node_tests["left"] = left - forest.roots[:-1].repeat(np.diff(forest.roots))
     else:
         if (planned := _plan_tests(forest, inner_nodes, is_split, block_rows)) is None:
             return None
@@ -255,7 +254,7 @@ def plan_vector_route(
     return VectorPlan(
         forest=forest,
         columns=columns,
-        node_tests=node_tests,
+        steps=list_steps(forest, node_tests, columns.has_masks),
         top_tests=top_tests,
         has_few_tests=has_few_tests.view(np.uint8),
         exit_nodes=exit_nodes,

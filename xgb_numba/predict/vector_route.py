@@ -24,6 +24,7 @@ from xgb_numba.jit.lanes import BYTE_LANES, LANES, load, repeat, store, where
 from xgb_numba.jit.maths import ceil_div
 from xgb_numba.jit.structs import Const, Struct
 from xgb_numba.predict.byte_columns import HIGHEST_BYTE, ByteColumns, fill_columns
+from xgb_numba.predict.byte_walk import ByteSteps, ByteWalk, walk_by_bytes
 from xgb_numba.predict.compact_forest import CompactForest
 from xgb_numba.predict.tiles import Batch, fill_tiles
 from xgb_numba.predict.walk import add_leaves, descend_rows
@@ -39,9 +40,9 @@ TREES_AT_ONCE = 4
 TEST = np.dtype(
     [
         ("start", np.int32),  # where its column starts in a block
-        ("left", np.uint16),  # its left child's position in the tree, which the right one follows
         ("mask", np.int8),
         ("limit", np.int8),
+        ("padding", np.int16),  # so that a test can be compared as one word
     ]
 )
 
@@ -49,7 +50,7 @@ TEST = np.dtype(
 class VectorPlan(Struct):
     forest: CompactForest
     columns: ByteColumns
-    node_tests: Records  # TEST for each node of the forest, or empty if only the top has tests
+    steps: ByteSteps  # They are empty if only the top has tests.
     top_tests: Records  # TEST (trees, N_EXITS), numbered as in the drawing
     # For each tree: whether its top has at most six distinct tests. If so, only those are listed.
     has_few_tests: Bytes
@@ -178,27 +179,18 @@ def _add_exit_values(
 
 
 @inline
-def _child(plan: VectorPlan, test: Any, column_bytes: Bytes, row: int) -> int:
-    code = column_bytes[test.start + row]
-    return test.left + ((code & test.mask if plan.columns.has_masks else code) > test.limit)
-
-
-@inline
 def _add_deep_leaves(job: VectorJob, rows: _Block, tree: int, exits: Bytes, thread: int) -> None:
     """Walks the rows on from their exits, and adds the leaves that they reach."""
     plan, batch, forest = job.plan, job.batch, job.plan.forest
     positions = batch.positions[thread * batch.positions_per_thread :]
-    exit_nodes, n_levels = plan.exit_nodes[tree * N_EXITS :], forest.depths[tree] - TOP_LEVELS
-    tests, column_bytes = plan.node_tests, rows.column_bytes
+    exit_nodes = plan.exit_nodes[tree * N_EXITS :]
+    n_levels = forest.depths[tree] - TOP_LEVELS
     counted_from = 0  # the node of the forest that position 0 stands for
-    if len(tests) > 0:
+    if len(plan.steps.steps) > 0:
         counted_from = forest.roots[tree]
-        own_tests = tests[counted_from:]
-        for row in range(rows.n_rows):
-            positions[row] = _child(plan, tests[exit_nodes[exits[row]]], column_bytes, row)
-        for _ in range(n_levels - 1):
-            for row in range(rows.n_rows):
-                positions[row] = _child(plan, own_tests[positions[row]], column_bytes, row)
+        tree_walk = ByteWalk(plan.steps, counted_from, exit_nodes, n_levels)
+        padded_exits = exits[: ceil_div(rows.n_rows, LANES) * LANES]
+        walk_by_bytes(forest, tree, tree_walk, rows.column_bytes, padded_exits, positions)
     else:
         for row in range(rows.n_rows):
             positions[row] = exit_nodes[exits[row]]
