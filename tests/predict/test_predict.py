@@ -113,7 +113,7 @@ def test_a_deep_forest_is_planned_whole_once_it_has_predicted_many_rows():
     for _ in range(50):
         margins = np.tile(model.intercept[:, None], len(X))
         predictor.add(table, margins, ThreadPool(1))
-    assert len(predictor._worthwhile_plan().node_tests) == len(model.forest.nodes)
+    assert len(predictor._worthwhile_plan().steps.steps) == len(model.forest.nodes)
     np.testing.assert_array_equal(margins.T, margins_by("walk", model, X))
 
 

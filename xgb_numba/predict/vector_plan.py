@@ -205,8 +205,8 @@ def _use_distinct_tests(
 def gains_by_testing_every_node(forest: CompactForest) -> bool:
     """A step by bytes is quicker than one by keys, but each further column must be filled."""
     # Both are measured, in units of the time that such a step saves when it splits on a number.
-    saving = np.maximum(forest.depths - TOP_LEVELS, 0).sum() * (3 if forest.has_sets else 1)
-    cost = 4 * forest.n_used + np.count_nonzero(forest.flags & IS_SET) / SETS_PER_COLUMN
+    saving = np.maximum(forest.depths - TOP_LEVELS, 0).sum() * (5 if forest.has_sets else 1)
+    cost = 2 * forest.n_used + np.count_nonzero(forest.flags & IS_SET) / SETS_PER_COLUMN
     # A walk by keys can stop early, which counts in trees that are deep and so uneven.
     return bool(cost < saving) and forest.max_depth <= _MAX_TESTED_DEPTH
 
