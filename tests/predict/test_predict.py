@@ -30,7 +30,7 @@ def margins_by(route, model, X):
     margins = np.tile(model.intercept[:, None], table.n_rows)
     with ThreadPool(2) as pool:
         if route == "direct":
-            predictor._add_directly(table, margins)
+            predictor.add_directly(np.ascontiguousarray(table.block(0, table.n_rows)), margins)
         elif route == "vectors":
             predictor._add_by_vectors(predictor._top_plan, table, margins, pool)
         elif route == "bytes":
@@ -67,7 +67,7 @@ def test_random_forests(seed, n_splits, n_outputs, n_rows, dtype):
     ]:
         np.testing.assert_array_equal(margins_by(route, model, rows), expected)
     predictor, one = Predictor(model.forest, model.schema, X.dtype), model.intercept.copy()
-    predictor.add_to_row(read_like(X[:1], SCHEMA), one)
+    predictor.add_directly(read_like(X[:1], SCHEMA).block(0, 1), one)
     np.testing.assert_array_equal(one, expected[0])
     for rows in (X, sparse.csr_array(X)):
         leaves = predictor.leaves(read_like(rows, SCHEMA), n_outputs, ThreadPool(1))
@@ -181,7 +181,7 @@ def test_vector_leaves_are_walked_once(n_splits, n_outputs):
         np.testing.assert_array_equal(margins_by(route, model, rows), expected)
     predictor, one = Predictor(model.forest, model.schema, X.dtype), model.intercept.copy()
     assert len(predictor._compact.depths) == 6
-    predictor.add_to_row(read_like(X[:1], SCHEMA), one)
+    predictor.add_directly(read_like(X[:1], SCHEMA).block(0, 1), one)
     np.testing.assert_array_equal(one, expected[0])
     leaves = predictor.leaves(table, n_outputs, ThreadPool(1))
     np.testing.assert_array_equal(leaves, naive_leaves(model, X))
@@ -198,3 +198,21 @@ def test_trees_that_differ_anywhere_are_not_taken_for_vector_leaves(field):
         last = forest.nodes[forest.splits()[-1]]
         last[field] = not last[field]
     assert as_vector_forest(forest) is None
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f8", "f2"])
+@pytest.mark.parametrize("missing", [np.nan, 0.0])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_row_alone_is_predicted_as_among_others(dtype, missing, order):
+    X, y = regression(300)
+    X[::3, 0], X[1::7, 1] = 0, np.nan
+    X = X.astype(dtype, order=order)
+    model = XGBRegressor(n_estimators=5, missing=missing).fit(X, y)
+    without_marker = XGBRegressor(n_estimators=5).fit(X, y).get_booster()
+    for call in (
+        model.predict,
+        model.get_booster().inplace_predict,
+        lambda rows: without_marker.inplace_predict(rows, missing=missing),
+    ):
+        alone = np.concatenate([call(X[row : row + 1]) for row in range(30)])
+        np.testing.assert_array_equal(alone, call(X)[:30])

@@ -279,9 +279,9 @@ class Booster:
             if predict_type == "value":
                 values = objective_of(self.params["objective"]).link.to_prediction(values)
         else:
-            inference = growing.inference(rounds)
-            table = inference.read(data, missing, validate_features)
-            values = inference.predict(table, base_margin, n_jobs, predict_type == "margin")
+            values = growing.inference(rounds).read_and_predict(
+                data, missing, validate_features, base_margin, n_jobs, predict_type == "margin"
+            )
         return values if strict_shape else squeezed(values)
 
     def inference(self, iteration_range: Rounds = None) -> Inference:

@@ -14,6 +14,7 @@ from xgb_numba.predict.predictor import Predictor
 from xgb_numba.tables.read import read_like
 from xgb_numba.tables.table import Table
 from xgb_numba.tables.targets import read_margins
+from xgb_numba.tables.values import FLOAT32, FLOAT64, is_marker
 
 
 class Inference:
@@ -23,6 +24,10 @@ class Inference:
         self.model = model
         self._predictors: dict[np.dtype, Predictor] = {}
         self.to_prediction = objective_of(model.params["objective"]).link.to_prediction
+        self._row_intercept = model.intercept[None]
+        is_plain = model.schema.is_numeric and model.derivation is None
+        is_plain = is_plain and not is_marker(model.missing)
+        self._plain_row_shape = (1, model.schema.n_features) if is_plain else None
 
     def predictor(self, dtype: np.dtype) -> Predictor:
         if dtype not in self._predictors:
@@ -45,20 +50,47 @@ class Inference:
             return table
         return DerivedTable(table, model.derivation.columns, model.schema)
 
+    def read_and_predict(
+        self,
+        X: Any,
+        missing: Any,
+        validate_features: bool,
+        base_margin: Any,
+        n_jobs: int | None,
+        as_margin: bool,
+    ) -> np.ndarray:
+        if base_margin is None and self._is_plain_row(X, missing):
+            return self._predict_row(X, as_margin)
+        table = self.read(X, missing, validate_features)
+        return self.predict(table, base_margin, n_jobs, as_margin)
+
+    def _is_plain_row(self, X: Any, missing: Any) -> bool:
+        """Whether `read` would leave this one row as it is. Reading takes longer than the trees."""
+        return (
+            type(X) is np.ndarray
+            and X.shape == self._plain_row_shape
+            and (X.dtype is FLOAT32 or X.dtype is FLOAT64)
+            and X.flags.carray
+            and not is_marker(missing)
+        )
+
+    def _predict_row(self, row: np.ndarray, as_margin: bool) -> np.ndarray:
+        margins = self._row_intercept.copy()
+        self.predictor(row.dtype).add_directly(row, margins)
+        return margins if as_margin else self.to_prediction(margins)
+
     def predict(
         self, table: Table, base_margin: Any, n_jobs: int | None, as_margin: bool
     ) -> np.ndarray:
-        intercept, predictor = self.model.intercept, self.predictor(table.dtype)
         if table.n_rows == 1 and base_margin is None and not table.is_sparse:
-            margins = intercept[None].copy()
-            predictor.add_to_row(table, margins)
-        else:
-            start = read_margins(base_margin, table.n_rows, len(intercept))
-            by_output = np.empty((len(intercept), table.n_rows))
-            by_output[:] = intercept[:, None] if start is None else start.T
-            with predictor.pool_for(table, n_jobs) as pool:
-                predictor.add(table, by_output, pool)
-            margins = np.ascontiguousarray(by_output.T)
+            return self._predict_row(table.block(0, 1), as_margin)
+        intercept, predictor = self.model.intercept, self.predictor(table.dtype)
+        start = read_margins(base_margin, table.n_rows, len(intercept))
+        by_output = np.empty((len(intercept), table.n_rows))
+        by_output[:] = intercept[:, None] if start is None else start.T
+        with predictor.pool_for(table, n_jobs) as pool:
+            predictor.add(table, by_output, pool)
+        margins = np.ascontiguousarray(by_output.T)
         return margins if as_margin else self.to_prediction(margins)
 
     def leaves(self, table: Table, n_jobs: int | None) -> np.ndarray:

@@ -3,7 +3,7 @@
 Every route adds the same float64 values in the order of the trees, so all give the same bits.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -155,10 +155,16 @@ class Predictor:
         n_steps = table.n_rows * self._steps_per_row
         return ThreadPool(thread_count(n_jobs) if n_steps >= _MIN_THREADED_STEPS else 1)
 
-    def add_to_row(self, table: Table, margins: np.ndarray) -> None:
-        """Does what `add` does for one dense row, without the cost of setting up a job."""
+    @cached_property
+    def _walk_few_rows(self) -> Callable[..., None]:
+        """Checking the types of each call's arguments would take longer than walking a row."""
+        values, scratch, margins = np.empty(0, self.dtype), np.empty(0, np.int64), np.empty(0)
+        return walk_few_rows.specialised(self._compact, values, scratch, margins)
+
+    def add_directly(self, values: np.ndarray, margins: np.ndarray) -> None:
+        """Does what `add` does, for a few rows of this dtype in C order, and sets up no job."""
         scratch = np.empty(self._row_scratch_size, np.int64)
-        walk_few_rows(self._compact, table.block(0, 1), scratch, margins)
+        self._walk_few_rows(self._compact, values, scratch, margins)
 
     def add(self, table: Table, margins: np.ndarray, pool: ThreadPool) -> None:
         """Adds each row's leaves to `margins`, which is (outputs, rows)."""
@@ -166,7 +172,7 @@ class Predictor:
             table.map_batches(lambda rows, batch: self._add_to_rows(batch, margins[:, rows], pool))
             return
         if table.n_rows <= self._max_direct_rows and not table.is_sparse:
-            self._add_directly(table, margins)
+            self.add_directly(np.ascontiguousarray(table.block(0, table.n_rows)), margins)
             return
         self._rows_so_far += table.n_rows
         suits_vectors = table.n_rows >= _MIN_VECTOR_ROWS and not table.is_sparse
@@ -189,10 +195,6 @@ class Predictor:
         contiguous = margins.copy()
         self.add(table, contiguous, pool)
         margins[:] = contiguous
-
-    def _add_directly(self, table: Table, margins: np.ndarray) -> None:
-        values = np.ascontiguousarray(table.block(0, table.n_rows))
-        walk_few_rows(self._compact, values, np.empty(self._row_scratch_size, np.int64), margins)
 
     def _add_by_walking(
         self, table: Table, margins: np.ndarray, pool: ThreadPool, leaves: np.ndarray = _EMPTY

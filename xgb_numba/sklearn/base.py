@@ -186,8 +186,15 @@ class XGBModel(EstimatorParameters):
             The predictions, as float64.
         """
         inference = self.get_booster().inference(iteration_range)
-        table = inference.read(self._features(X), self.missing, validate_features)
-        return squeezed(inference.predict(table, base_margin, self._n_jobs(), output_margin))
+        values = inference.read_and_predict(
+            self._features(X),
+            self.missing,
+            validate_features,
+            base_margin,
+            self._n_jobs(),
+            output_margin,
+        )
+        return squeezed(values)
 
     @documented
     def apply(self, X: Any, iteration_range: Rounds = None) -> np.ndarray:

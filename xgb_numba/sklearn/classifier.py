@@ -185,8 +185,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         self, X: Any, validate_features: bool, base_margin: Any, iteration_range: Rounds
     ) -> tuple[Model, np.ndarray]:
         inference = self.get_booster().inference(iteration_range)
-        table = inference.read(X, self.missing, validate_features)
-        margins = inference.predict(table, base_margin, self._n_jobs(), as_margin=True)
+        margins = inference.read_and_predict(
+            X, self.missing, validate_features, base_margin, self._n_jobs(), as_margin=True
+        )
         return inference.model, margins
 
     @property
