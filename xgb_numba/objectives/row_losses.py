@@ -12,7 +12,8 @@ _TINY = 1e-16  # XGBoost's floor under a logarithm
 
 
 def squared(targets: Targets, predicted: np.ndarray) -> np.ndarray:
-    return np.square(targets.labels - predicted)
+    errors = targets.labels - predicted
+    return np.square(errors, out=errors)
 
 
 def squared_log(targets: Targets, predicted: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """An estimator's parameters: how they are given, listed, set and cloned."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
@@ -108,13 +109,17 @@ _SHARED_NAMES = tuple(inspect.getfullargspec(EstimatorParameters.__init__).kwonl
 Estimator = TypeVar("Estimator", bound=type[EstimatorParameters])
 
 
+# A search asks for the names three times a fit, and reading a signature is slow.
+_signature = functools.lru_cache(inspect.signature)
+
+
 def _named_parameters(cls: type) -> dict[str, inspect.Parameter]:
     """A constructor that takes `**kwargs` passes them on, and so has its parents' names too."""
     named: dict[str, inspect.Parameter] = {}
     for ancestor in cls.__mro__:
         if "__init__" not in vars(ancestor):
             continue
-        _, *parameters = inspect.signature(vars(ancestor)["__init__"]).parameters.values()
+        _, *parameters = _signature(vars(ancestor)["__init__"]).parameters.values()
         for parameter in parameters:
             if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
                 named.setdefault(parameter.name, parameter)

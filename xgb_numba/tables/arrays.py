@@ -65,7 +65,9 @@ class ArrayTable(Table):
 
     def take(self, rows: np.ndarray) -> "ArrayTable":
         mask = None if self.mask is None else self.mask[rows]
-        return ArrayTable(self.values[rows], self.schema, self.missing, mask)
+        # `take` is twice as quick as an index, but would first copy an array in any other order.
+        values = self.values.take(rows, axis=0) if self.is_view else self.values[rows]
+        return ArrayTable(values, self.schema, self.missing, mask)
 
     def _clean(self, block: np.ndarray, rows: slice, features: np.ndarray | None) -> None:
         """Writes NaN over whatever is missing in a copy of those rows and features."""

@@ -2,11 +2,10 @@
 
 import dataclasses
 import importlib.util
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from xgb_numba.booster.booster import Booster
 from xgb_numba.boosting.local import pool_for
@@ -139,16 +138,16 @@ def cv(
 def _advance_all(fits: list[Fit], n_sure: int) -> Scores:
     """Adds a round to every fold. Each score is a (mean, std) pair over the folds."""
     by_fold = [fit.advance(n_sure) for fit in fits]
-    keys = [(name, metric) for name, scores in by_fold[0].items() for metric in scores]
-    pooled: Scores = {name: {} for name in by_fold[0]}
-    if not keys:
-        return pooled
-    # One table for all the metrics is quicker than a mean and a deviation of each.
-    table = np.array([[scores[name][metric] for scores in by_fold] for name, metric in keys])
-    means, deviations = table.mean(axis=1).tolist(), table.std(axis=1).tolist()
-    for (name, metric), mean, deviation in zip(keys, means, deviations, strict=True):
-        pooled[name][metric] = mean, deviation
-    return pooled
+    return {
+        name: {metric: _mean_and_std([each[name][metric] for each in by_fold]) for metric in scores}
+        for name, scores in by_fold[0].items()
+    }
+
+
+def _mean_and_std(scores: list[float]) -> tuple[float, float]:
+    """For so few numbers, NumPy's functions would take ten times as long."""
+    mean = sum(scores) / len(scores)
+    return mean, math.dist(scores, [mean] * len(scores)) / math.sqrt(len(scores))
 
 
 def _results(history: History, n_rounds: int, as_pandas: bool) -> Any:
