@@ -171,7 +171,7 @@ class Predictor:
         if isinstance(table, BatchedTable):
             table.map_batches(lambda rows, batch: self._add_to_rows(batch, margins[:, rows], pool))
             return
-        if table.n_rows <= self._max_direct_rows and not table.is_sparse:
+        if table.n_rows <= self._max_direct_rows:
             self.add_directly(np.ascontiguousarray(table.block(0, table.n_rows)), margins)
             return
         self._rows_so_far += table.n_rows
