@@ -86,3 +86,12 @@ def test_a_libsvm_file_may_lack_the_last_columns(tmp_path):
     (path := tmp_path / "rows.txt").write_text("1 0:1\n2 1:1\n")
     narrow = DMatrix(f"{path}?format=libsvm")
     assert_array_equal(booster.predict(narrow), booster.predict(np.eye(3)[:2]))
+
+
+def test_categories_from_a_file_or_another_table_can_be_refused(tmp_path):
+    saved = DMatrix(FRAME)
+    saved.save_binary(tmp_path / "train.buffer")
+    with pytest.raises(ValueError, match="'city' holds text"):
+        DMatrix(tmp_path / "train.buffer", enable_categorical=False)
+    with pytest.raises(ValueError, match="'city' holds text"):
+        DMatrix(FRAME, feature_types=saved.get_categories(), enable_categorical=False)

@@ -39,7 +39,6 @@ def dmatrix_part(
 def dmatrix_targets(data: DMatrix, settings: Settings, needs_labels: bool = True) -> Targets:
     """Gradients of the user's need no labels, so those may be left as zeros."""
     objective = objective_of(settings["objective"])
-    data.refuse_waiting_weights()
     if needs_labels:
         labelled(data)
     if objective.has_label_bounds and not (data.lower_bounds is None or data.upper_bounds is None):

@@ -140,6 +140,7 @@ class DMatrix:
             self._take_batches(data, read, nthread)
         elif isinstance(data, str | os.PathLike):
             self._load(data)
+            read.check_categories(self.table.schema)
             self.set_info(**columns)
         else:
             table = read(data, feature_names, feature_types)
@@ -232,21 +233,17 @@ class DMatrix:
     @property
     def weights(self) -> np.ndarray | None:
         """A weight for each row, even if they were given for each query, or None."""
-        self.refuse_waiting_weights()
+        if self._waiting_weights is not None:
+            raise ValueError(
+                f"weight has {len(self._waiting_weights):,} rows, but X has {self.num_row():,}. "
+                "If there is one for each query, set group or qid."
+            )
         # They are stored under the property's own name, which is the one that pickles hold.
         return vars(self).get("weights")
 
     @weights.setter
     def weights(self, weights: np.ndarray | None) -> None:
         vars(self)["weights"] = weights
-
-    def refuse_waiting_weights(self) -> None:
-        """Raises an error if there are fewer weights than rows, and no queries to explain it."""
-        if self._waiting_weights is not None:
-            raise ValueError(
-                f"weight has {len(self._waiting_weights):,} rows, but X has {self.num_row():,}. "
-                "If there is one for each query, set group or qid."
-            )
 
     def set_base_margin(self, margin: Any) -> None:
         """Sets each row's starting margin. Several outputs may come flat, row after row."""

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from xgb_numba.tables.categories import Categories
+from xgb_numba.tables.infer_schema import categories_refused
 from xgb_numba.tables.read import read_extending, read_training
 from xgb_numba.tables.schema import Schema, renamed
 from xgb_numba.tables.table import Table
@@ -26,6 +27,7 @@ class TableReader(NamedTuple):
     def _read_alone(self, data: Any, names: Any, types: Any) -> Table:
         if isinstance(types, Categories):
             table = read_extending(data, types.schema, missing=self.missing)
+            self.check_categories(table.schema)
             return table if names is None else table.under(renamed(table.schema, names))
         return read_training(
             data,
@@ -35,6 +37,11 @@ class TableReader(NamedTuple):
             enable_categorical=self.enable_categorical,
             allow_empty=True,
         )
+
+    def check_categories(self, schema: Schema) -> None:
+        """For a table whose categories were found before, and so not by `read_training`."""
+        if schema.labels and not self.enable_categorical:
+            raise categories_refused(schema.name(min(schema.labels)))
 
     def schema_to_extend(self, types: Any) -> Schema | None:
         """The schema whose categories come first in every table that is read with these types."""

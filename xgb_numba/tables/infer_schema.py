@@ -136,15 +136,19 @@ def _as_declared(column: Column, kind: Kind, name: str, missing: Any) -> Column:
     return replace(with_missing(numeric, missing), kind=kind)
 
 
+def categories_refused(name: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} holds text or categories, which need enable_categorical=True."
+    )
+
+
 def _labelled(
     column: Column, name: str, enable_categorical: bool
 ) -> tuple[Column, tuple[Any, ...]]:
     """A column with its final codes, and their labels."""
     assert column.labels is not None
     if not enable_categorical:
-        raise ValueError(
-            f"Column {name!r} holds text or categories, which need enable_categorical=True."
-        )
+        raise categories_refused(name)
     check_category_count(len(column.labels), name)
     labels = plain_labels(column.labels)
     if len(set(labels)) < len(labels):
