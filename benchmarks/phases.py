@@ -59,6 +59,7 @@ def profile(model, data):
         run(after)
 
     with (
+        mock.patch.object(local, "_longest_series", return_value=0),
         mock.patch.object(local.LocalShards, "grow_whole_tree", grow),
         mock.patch.object(ThreadPool, "run", timed(ThreadPool.run)),
         mock.patch.object(trainer, "find_layout", timed(trainer.find_layout, "sketch")),

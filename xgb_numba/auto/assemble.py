@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from xgb_numba.auto.columns import Columns
-from xgb_numba.auto.forests import renumbered, used_features, with_category_sets
+from xgb_numba.auto.forests import renumbered, with_category_sets
 from xgb_numba.auto.names import schema_with_derived
 from xgb_numba.model.derived import Derivation, Lookup
 from xgb_numba.model.model import Model
@@ -25,7 +25,7 @@ def assemble(
     """The forests are already scaled by their shares. Unused derived columns are dropped."""
     forest, table = reduce(Forest.followed_by, forests), offered.table
     columns = Columns(offered.rows)
-    positions = {used: columns.add_from(offered, used) for used in used_features(forest)}
+    positions = {used: columns.add_from(offered, used) for used in forest.used_features().tolist()}
     model = Model(
         forest=renumbered(forest, positions),
         schema=table.schema,

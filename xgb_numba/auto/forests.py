@@ -14,10 +14,6 @@ def total_gains(forest: Forest, n_features: int) -> np.ndarray:
     return np.bincount(splits["feature"], splits["gain"], n_features)
 
 
-def used_features(forest: Forest) -> list[int]:
-    return np.flatnonzero(np.bincount(forest.nodes["feature"][forest.splits()])).tolist()
-
-
 def renumbered(forest: Forest, new_numbers: Mapping[int, int]) -> Forest:
     """`new_numbers` has an entry for each feature in use."""
     table = np.zeros(max(new_numbers, default=0) + 1, np.int32)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,24 +51,6 @@ def make_rules(settings: Mapping[str, Any], schema: Schema, n_rows: int) -> Tree
     )
 
 
-class _ColumnFinder:
-    """Finds the columns that a parameter names, by number or by name."""
-
-    def __init__(self, parameter: str, schema: Schema) -> None:
-        self.parameter, self.schema = parameter, schema
-
-    @cached_property
-    def _by_name(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.schema.names or ())}
-
-    def position(self, feature: Any) -> int:
-        if isinstance(feature, int | np.integer) and 0 <= feature < self.schema.n_features:
-            return int(feature)
-        if str(feature) not in self._by_name:
-            raise ValueError(f"{self.parameter} names {feature!r}, which is not a column of X.")
-        return self._by_name[str(feature)]
-
-
 def _parsed(parameter: str, value: Any) -> Any:
     """XGBoost takes these as text too: "(1,0,-1)" or "[[0,1],[2,3]]"."""
     if not isinstance(value, str):
@@ -89,9 +70,8 @@ def _monotone(given: Any, schema: Schema) -> np.ndarray:
         given = dict(enumerate(np.ravel(given).tolist()))
         if len(given) > len(signs):
             raise ValueError(f"{name} has {len(given)} entries, but X has {len(signs)} columns.")
-    columns = _ColumnFinder(name, schema)
     for feature, sign in given.items():
-        position = columns.position(feature)
+        position = schema.position(feature, name)
         if sign not in (-1, 0, 1):
             raise ValueError(f"{name} must hold -1, 0 or 1, not {sign!r}.")
         if sign and position in schema.n_categories and position not in schema.ordered:
@@ -110,9 +90,8 @@ def _groups(given: Any, schema: Schema) -> np.ndarray | None:
     if not all(np.iterable(group) and not isinstance(group, str) for group in given):
         raise ValueError(f"{name} must be a list of lists of columns, not {given!r}.")
     groups = np.zeros((len(given), schema.n_features), np.uint8)
-    columns = _ColumnFinder(name, schema)
     for members, group in zip(groups, given, strict=True):
-        members[[columns.position(feature) for feature in group]] = 1
+        members[[schema.position(feature, name) for feature in group]] = 1
     return groups if len(groups) else None
 
 

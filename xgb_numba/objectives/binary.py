@@ -10,7 +10,13 @@ from xgb_numba.jit.maths import clamp, exp, log
 from xgb_numba.objectives.gradients import row_by_row
 from xgb_numba.objectives.intercepts import label_means, small_label_boost
 from xgb_numba.objectives.links import LOGIT, Link, logit, sigmoid
-from xgb_numba.objectives.record import SCALE_POS_WEIGHT, LabelRange, NewtonLeaves, Objective
+from xgb_numba.objectives.record import (
+    SCALE_POS_WEIGHT,
+    ZERO_OR_ONE,
+    LabelRange,
+    NewtonLeaves,
+    Objective,
+)
 
 LEAST_HESSIAN = 1e-16  # XGBoost's
 
@@ -69,6 +75,6 @@ BINARY_HINGE = Objective(
     gradients=row_by_row(_hinge),
     metric="error",
     link=Link("hinge score", lambda margins: (margins > 0).astype(np.float64)),
-    labels=LabelRange("0 or 1", lambda y, _: (y == 0) | (y == 1)),
+    labels=ZERO_OR_ONE,
     intercept=lambda labels, _: (label_means(labels) > 0.5).astype(np.float64),  # as in XGBoost
 )

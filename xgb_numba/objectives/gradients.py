@@ -5,9 +5,10 @@ one row and one output, before sample weights. `constant` is the objective's own
 such as a level or a power. `scale` is 1 unless the objective asks for one.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from xgb_numba.jit.buffers import Floats
 from xgb_numba.jit.decorators import inline, reordering_sums, task
@@ -80,7 +81,8 @@ def total_outputs(job: Derivatives, block: int, thread: int) -> None:
         total_block(job, output, block)
 
 
-class BlockByBlock(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class BlockByBlock:
     """A `Differentiator` whose task `function(job, block, thread)` fills and totals a block."""
 
     function: task

@@ -15,11 +15,15 @@ from xgb_numba.jit.maths import clamp, exp, log
 from xgb_numba.objectives.gradients import row_by_row
 from xgb_numba.objectives.intercepts import TrainingLabels, small_label_boost
 from xgb_numba.objectives.links import LOG
-from xgb_numba.objectives.record import SCALE_POS_WEIGHT, LabelRange, NewtonLeaves, Objective
+from xgb_numba.objectives.record import (
+    NOT_NEGATIVE,
+    SCALE_POS_WEIGHT,
+    LabelRange,
+    NewtonLeaves,
+    Objective,
+)
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.parameter_checks import Parameter, real_number
-
-_NOT_NEGATIVE = LabelRange("at least 0", lambda y, _: y >= 0)
 
 _TINY = 1e-9  # A leaf whose labels are all 0 has no minimum, and counts as having this ratio.
 _MOST_OVERSHOOT = 1.0  # how far a leaf's value may pass its minimum
@@ -72,7 +76,7 @@ POISSON = Objective(
     gradients=row_by_row(_poisson),
     metric="poisson-nloglik",
     link=LOG,
-    labels=_NOT_NEGATIVE,
+    labels=NOT_NEGATIVE,
     leaves=NewtonLeaves(_poisson_step),
     parameters={"max_delta_step": Parameter(0.7, real_number(0))},
     file_block="poisson_regression_param",
@@ -129,7 +133,7 @@ TWEEDIE = Objective(
     gradients=row_by_row(_tweedie),
     metric="tweedie-nloglik",
     link=LOG,
-    labels=_NOT_NEGATIVE,
+    labels=NOT_NEGATIVE,
     leaves=NewtonLeaves(_tweedie_step),
     parameters={_POWER: Parameter(1.5, real_number(1, 2, "[)"))},
     file_block="tweedie_regression_param",

@@ -10,7 +10,7 @@ from xgb_numba.jit.threads import ThreadPool
 from xgb_numba.objectives import ranking_pairs
 from xgb_numba.objectives.gradients import Derivatives, total_outputs
 from xgb_numba.objectives.ranking_metrics import discounted_gains, discounts_by_rank, gains_of
-from xgb_numba.objectives.record import LabelRange, Objective, Settings
+from xgb_numba.objectives.record import NOT_NEGATIVE, ZERO_OR_ONE, Objective, Settings
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.parameter_checks import INT_MAX, Parameter, flag, one_of, whole_number
 
@@ -88,7 +88,7 @@ NDCG = Objective(
     kind="ranking",
     gradients=partial(_prepare, ranking_pairs.NDCG),
     metric=partial(_default_metric, "ndcg"),
-    labels=LabelRange("at least 0", lambda y, _: y >= 0),
+    labels=NOT_NEGATIVE,
     parameters=_PARAMETERS,
     file_block="lambdarank_param",
     outputs=lambda _: 1,
@@ -104,5 +104,5 @@ MAP = dataclasses.replace(
     name="rank:map",
     gradients=partial(_prepare, ranking_pairs.MAP),
     metric=partial(_default_metric, "map"),
-    labels=LabelRange("0 or 1", lambda y, _: (y == 0) | (y == 1)),
+    labels=ZERO_OR_ONE,
 )

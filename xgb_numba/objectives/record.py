@@ -27,6 +27,10 @@ class LabelRange(NamedTuple):
     holds: Callable[[np.ndarray, Settings], np.ndarray]
 
 
+NOT_NEGATIVE = LabelRange("at least 0", lambda y, _: y >= 0)
+ZERO_OR_ONE = LabelRange("0 or 1", lambda y, _: (y == 0) | (y == 1))
+
+
 class RoundScale(NamedTuple):
     """The formula's `scale` in each round: a weighted mean over the rows, raised to a power."""
 

@@ -195,9 +195,10 @@ class TreeSeries:
 
         If past margins are kept, the rows' margins are those after the tree that was last yielded.
         """
-        job, tables = self._job, [steps.table for steps in self._steps]
+        job = self._job
+        gradients, start, level, finish = (steps.table for steps in self._steps)
         all_seeds = np.array([tree_seeds(seed) for seed in seeds], np.int64)
-        n_trees = _grow_series(self._board, job, *tables, all_seeds)
+        n_trees = _grow_series(self._board, job, gradients, start, level, finish, all_seeds)
         node_starts, set_starts = job.node_starts.tolist(), job.set_starts.tolist()
         # NumPy copies records field by field, and bytes many times sooner.
         nodes = np.frombuffer(job.nodes[: node_starts[n_trees]].tobytes(), NODE)
