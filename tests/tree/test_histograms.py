@@ -69,7 +69,9 @@ def table(n_rows, value_counts, seed=0):
 
 
 @pytest.mark.parametrize("n_words", [1, 2])
-@pytest.mark.parametrize("n_channels", [1, 4, 7, 8, 9, 12, 16, 17, 30, 56, 57, 64, 65, 130])
+@pytest.mark.parametrize(
+    "n_channels", [1, 4, 7, 8, 9, 12, 16, 17, 30, 33, 48, 49, 57, 64, 65, 101, 130]
+)
 def test_every_shape_of_packed_row(n_channels, n_words):
     features = check_histograms(table(200, [300] * n_channels), n_words)
     assert (features["storage"] == PACKED).all()

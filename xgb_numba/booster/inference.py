@@ -24,7 +24,7 @@ class Inference:
         self.model = model
         self._predictors: dict[np.dtype, Predictor] = {}
         self.to_prediction = objective_of(model.params["objective"]).link.to_prediction
-        self._row_intercept = model.intercept[None]
+        self._row_intercept = np.array([model.intercept], np.float64)
         is_plain = model.schema.is_numeric and model.derivation is None
         is_plain = is_plain and not is_marker(model.missing)
         self._plain_row_shape = (1, model.schema.n_features) if is_plain else None

@@ -6,7 +6,7 @@ What kernels are written with:
     buffers       arrays, as kernels see them
     structs       named fields that Python and kernels share
     threads       the pool that runs tasks
-    intrinsics, lanes, keys, maths, partition    operations that kernels can call
+    intrinsics, lanes, halves, quads, keys, maths, partition    operations that kernels can call
 
 How a kernel becomes machine code, in order:
 

@@ -162,7 +162,7 @@ class Predictor:
         return walk_few_rows.specialised(self._compact, values, scratch, margins)
 
     def add_directly(self, values: np.ndarray, margins: np.ndarray) -> None:
-        """Does what `add` does, for a few rows of this dtype in C order, and sets up no job."""
+        """Does what `add` does, for a few rows of this dtype in C order. It checks no types."""
         scratch = np.empty(self._row_scratch_size, np.int64)
         self._walk_few_rows(self._compact, values, scratch, margins)
 
@@ -172,7 +172,8 @@ class Predictor:
             table.map_batches(lambda rows, batch: self._add_to_rows(batch, margins[:, rows], pool))
             return
         if table.n_rows <= self._max_direct_rows:
-            self.add_directly(np.ascontiguousarray(table.block(0, table.n_rows)), margins)
+            values = np.ascontiguousarray(table.block(0, table.n_rows), self.dtype)
+            self.add_directly(values, margins)
             return
         self._rows_so_far += table.n_rows
         suits_vectors = table.n_rows >= _MIN_VECTOR_ROWS and not table.is_sparse
