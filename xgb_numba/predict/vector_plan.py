@@ -23,6 +23,8 @@ from xgb_numba.predict.compact_forest import DEFAULT_LEFT, IS_SET, CompactForest
 from xgb_numba.predict.tiles import TILE_ROWS
 from xgb_numba.predict.vector_route import (
     N_EXITS,
+    SUBTREE_LEVELS,
+    SUBTREE_WAYS,
     TEST,
     TOP_LEVELS,
     VectorPlan,
@@ -260,5 +262,6 @@ def plan_vector_route(
         exit_nodes=exit_nodes,
         exit_values=exit_values,
         exit_width=exit_values.shape[1],
+        n_lower_subtrees=SUBTREE_WAYS if forest.max_depth > SUBTREE_LEVELS else 0,
         is_deep=forest.max_depth > TOP_LEVELS,
     )

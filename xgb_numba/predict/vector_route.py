@@ -57,6 +57,9 @@ class VectorPlan(Struct):
     exit_nodes: Ints  # (trees, N_EXITS): the node that each exit leads to
     exit_values: Floats  # (trees, N_EXITS, exit_width): and that node's values
     exit_width: int  # 1, or the size of a vector leaf in whole lanes
+    # It is 0 in a shallow forest, and otherwise 8. As a constant it would have the loop over them
+    # unrolled, which is slower.
+    n_lower_subtrees: int
     is_deep: Const[bool]  # whether any tree goes on below its exits
 
 
@@ -134,7 +137,7 @@ def _find_exits(plan: VectorPlan, tree: int, column_bytes: Bytes, n_rows: int, o
         _answer_few_tests(plan, tests, column_bytes, exits)
         return
     _follow_subtree(plan, tests, 1, column_bytes, True, exits)
-    for node in range(SUBTREE_WAYS, 2 * SUBTREE_WAYS):
+    for node in range(SUBTREE_WAYS, SUBTREE_WAYS + plan.n_lower_subtrees):
         if tests[node].limit != HIGHEST_BYTE:
             _follow_subtree(plan, tests, node, column_bytes, False, exits)
 
