@@ -17,7 +17,7 @@ class Data(NamedTuple):
     X: Any
     y: np.ndarray
 
-    def split(self, seed: int = 0, test_share: float = 0.2) -> tuple["Data", "Data"]:
+    def split(self, seed: int = 0, test_share: float = 0.2) -> tuple[Data, Data]:
         """Training and test rows, each in the table's own order."""
         is_test = np.random.default_rng(seed).random(len(self.y)) < test_share
         return tuple(Data(self.name, self.X[rows], self.y[rows]) for rows in (~is_test, is_test))

@@ -26,7 +26,7 @@ def real_number(low: float, high: float = math.inf, ends: str = "[]") -> Check:
     def check(name: str, value: Any) -> float:
         try:
             number = float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             number = math.nan
         above = number >= low if ends[0] == "[" else number > low
         below = number <= high if ends[1] == "]" else number < high
@@ -44,7 +44,7 @@ def whole_number(low: int, high: int = INT_MAX) -> Check:
             number = int(value)
             if low <= number <= high and (isinstance(value, str) or number == value):
                 return number
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             pass
         raise refusal(name, value, f"a whole number from {low} to {high}")
 
@@ -77,7 +77,7 @@ def number_list(name: str, value: Any) -> np.ndarray:
         )
         if array.ndim <= 1 and array.size and np.isfinite(array).all():
             return array.reshape(-1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise refusal(name, value, "a finite number or a list of them")
 

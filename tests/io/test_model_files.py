@@ -19,7 +19,6 @@ from xgb_numba.model.nodes import NODE
 from xgb_numba.objectives import objective_of
 from xgb_numba.tables.schema import Schema
 
-XGBOOST = tuple(int(part) for part in xgboost.__version__.split(".")[:2])
 NUMERIC = Schema(("float",) * 3)
 CODES = replace(SCHEMA, names=None, labels={})
 ALPHAS = {"quantile_alpha": np.array([0.1, 0.9]), "expectile_alpha": (0.1, 0.9)}
@@ -173,8 +172,6 @@ def test_saving_warns_of_leaves_beyond_float32():
     "objective", sorted({params["objective"] for params in regression_cases.OBJECTIVES.values()})
 )
 def test_xgboost_and_treelite_predict_the_same(encoding, objective):
-    if objective == "reg:expectileerror" and XGBOOST < (3, 4):
-        pytest.skip("needs XGBoost 3.4")
     model = random_model(schema=CODES, n_outputs=2, params={"objective": objective} | ALPHAS)
     model = replace(model, intercept=np.array([0.6, -0.3]))
     X = random_rows(CODES)
@@ -194,7 +191,6 @@ def test_xgboost_and_treelite_predict_the_same(encoding, objective):
 
 
 @both_encodings
-@pytest.mark.skipif(XGBOOST < (3, 4), reason="earlier releases garble non-ASCII labels")
 def test_xgboost_predicts_the_same_on_a_frame(encoding, tmp_path):
     pd = pytest.importorskip("pandas")
     model, X = random_model(n_splits=20), random_rows(SCHEMA)

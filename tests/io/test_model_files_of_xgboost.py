@@ -11,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.io.test_model_files import (
-    XGBOOST,
     assert_close,
     assert_same,
     both_encodings,
@@ -89,8 +88,7 @@ def test_labels_of_each_type(encoding, labels):
     frame = pd.DataFrame({"c": pd.Categorical.from_codes(np.arange(60) % 3, labels)})
     regressor = xgboost.XGBRegressor(n_estimators=1, n_jobs=1, enable_categorical=True)
     data = regressor.fit(frame, Y).get_booster().save_raw(encoding)
-    if XGBOOST >= (3, 4) or not isinstance(labels, list):
-        assert decode(data).schema.labels == {0: tuple(labels)}
+    assert decode(data).schema.labels == {0: tuple(labels)}
 
 
 def test_labels_that_xgboost_garbled_give_way_to_codes():
@@ -118,8 +116,6 @@ def test_labels_that_xgboost_garbled_give_way_to_codes():
     ids=lambda params: params["objective"],
 )
 def test_objectives_and_their_parameters(params):
-    if "expectile_alpha" in params and XGBOOST < (3, 4):
-        pytest.skip("needs XGBoost 3.4")
     booster = trained(**params)
     model = decode(booster.save_raw())
     assert {name: model.params[name] for name in params} == params

@@ -38,14 +38,11 @@ def in_float32(dump):
 @pytest.mark.parametrize("with_stats", [False, True])
 @pytest.mark.parametrize("form", ["text", "json", "dot"])
 def test_dumps_match_xgboost(booster, form, with_stats):
-    if form == "dot" and xgboost.__version__ < "3.4":
-        pytest.skip("needs XGBoost 3.4")
     found = dump_trees(decode(booster.save_raw()), with_stats=with_stats, dump_format=form)
     expected = booster.get_dump(with_stats=with_stats, dump_format=form)
     assert list(map(in_float32, found)) == list(map(in_float32, expected))
 
 
-@pytest.mark.skipif(xgboost.__version__ < "3.4", reason="needs XGBoost 3.4")
 def test_the_frame_matches_xgboost(booster):
     pd = pytest.importorskip("pandas")
     found = trees_to_dataframe(decode(booster.save_raw()))

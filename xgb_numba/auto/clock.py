@@ -4,11 +4,9 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from xgb_numba.training.progress import DELAY_SECONDS, is_watched
-
-T = TypeVar("T")
 
 # A trial or a final fit gets this many rounds even past the time limit, so that it is of some use.
 LEAST_ROUNDS = 20
@@ -65,7 +63,7 @@ class Clock:
             self._bar.set_postfix_str(f"{member}, round {number}", refresh=False)
             self._bar.update(0)
 
-    def side_by_side(self, tasks: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
+    def side_by_side[T](self, tasks: Sequence[Callable[[], T]], n_threads: int) -> list[T]:
         """Starts the tasks in order. If one fails, or at Ctrl-C, the others end within a round."""
         if n_threads == 1:
             return [task() for task in tasks]

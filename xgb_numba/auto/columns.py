@@ -46,7 +46,7 @@ class Columns:
             self._training_values.append(values)
         return self.n_inputs + self.recipes.index(recipe)
 
-    def add_from(self, other: "Columns", position: int) -> int:
+    def add_from(self, other: Columns, position: int) -> int:
         """The position here of a column of `other`. It is fitted again, after its sources."""
         if position < self.n_inputs:
             return position

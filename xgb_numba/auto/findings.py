@@ -111,7 +111,7 @@ def read_findings(model: Model) -> Findings | None:
         stored_checksum, report = record["checksum"], record["report"]
         members = [MemberReport(**member) for member in report["members"]]
         report = Report(**report | {"members": members})
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise invalid(f"its attribute {ATTRIBUTE!r} is damaged") from None
     if stored_checksum != _leaves_checksum(model):
         return None

@@ -81,6 +81,6 @@ def _mask(positions: Any, n_rows: int) -> np.ndarray:
     try:
         if len(positions):
             mask[np.asarray(positions)] = True
-    except (IndexError, TypeError):
+    except IndexError, TypeError:
         raise ValueError(f"cv must give positions among the {n_rows} rows of X.") from None
     return mask

@@ -45,6 +45,6 @@ class JoinedTable(Table):
             columns[place] = self.further[features[place] - len(self.kept)]
         return columns
 
-    def take(self, rows: np.ndarray) -> "JoinedTable":
+    def take(self, rows: np.ndarray) -> JoinedTable:
         further = [column[rows] for column in self.further]
         return JoinedTable(self.table.take(rows), self.kept.tolist(), further)

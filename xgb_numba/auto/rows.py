@@ -25,7 +25,7 @@ class Rows(NamedTuple):
     # The rows of one of the user's groups share a number. The numbers are in a random order.
     group_numbers: np.ndarray
 
-    def take(self, chosen: np.ndarray) -> "Rows":
+    def take(self, chosen: np.ndarray) -> Rows:
         return self._replace(
             part=self.part.take(chosen),
             weights=self.weights[chosen],

@@ -9,7 +9,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,6 @@ from xgb_numba.boosting.local import pool_for
 from xgb_numba.jit.threads import ThreadPool, thread_count
 from xgb_numba.model.model import Model
 from xgb_numba.training.fit_config import FitConfig
-
-T = TypeVar("T")
 
 # From this many cells, one tree keeps all threads busy, so members take turns and save memory.
 _CELLS_FOR_ALL_THREADS = 2**21
@@ -136,7 +134,7 @@ def _count_at_once(plan: Plan, n_tasks: int) -> int:
     return min(thread_count(plan.config.settings["n_jobs"]), n_tasks)
 
 
-def _run(tasks: Sequence[Callable[[ThreadPool], T]], plan: Plan, clock: Clock) -> list[T]:
+def _run[T](tasks: Sequence[Callable[[ThreadPool], T]], plan: Plan, clock: Clock) -> list[T]:
     """Runs the tasks side by side, each with its part of the threads."""
     n_at_once = _count_at_once(plan, len(tasks))
     threads_each = thread_count(plan.config.settings["n_jobs"]) // n_at_once

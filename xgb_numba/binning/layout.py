@@ -70,7 +70,7 @@ class BinRanges(NamedTuple):
         all_highs = all_lows if is_shared else np.concatenate(highs)
         return cls(all_lows, all_highs, *map(np.concatenate, by_feature))
 
-    def take(self, features: np.ndarray) -> "BinRanges":
+    def take(self, features: np.ndarray) -> BinRanges:
         starts = np.cumsum(self.n_bins) - self.n_bins
         n_bins = self.n_bins[features]
         bins = _ranges(starts[features], n_bins)

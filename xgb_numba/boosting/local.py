@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from xgb_numba.objectives.record import NewtonLeaves, Settings
 from xgb_numba.predict import RunningMargins
 from xgb_numba.tables.table import Table
 from xgb_numba.tree import Gradients, Grower, Step, Steps, TreeSeries, longest_series, step_runner
-
-T = TypeVar("T")
 
 _CELLS_PER_THREAD = 24_000  # With fewer, a thread costs more in waiting than it takes on.
 _MIN_THREADED_COLUMN = 2**13  # This is for Python threads, whose turns at the GIL are slow.
@@ -76,7 +74,7 @@ class LocalShards(Shards):
         self._runners: dict[str, Callable[[], None]] = {}
         self._series: Callable[..., TreeSeries] | None = None
 
-    def _ask(self, method: Callable[..., T], *args: Any) -> list[T]:
+    def _ask[T](self, method: Callable[..., T], *args: Any) -> list[T]:
         return [method(self.shard, *args)]
 
     def _tell(self, method: Callable[..., None], *args: Any) -> None:
@@ -131,7 +129,7 @@ class LocalSource:
         )
         self._column_pool = pool if is_long else ThreadPool(1)
 
-    def reduce(
+    def reduce[T](
         self, function: Callable[[Part, ThreadPool], T], combine: Callable[[list[T]], T]
     ) -> T:
         return function(self.part, self._column_pool)

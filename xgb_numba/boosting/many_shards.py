@@ -7,7 +7,7 @@ gets back the sum of their histograms. A subclass says how such a round trip is 
 import copy
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,8 +28,6 @@ from xgb_numba.tree import (
     Steps,
     step_runner,
 )
-
-T = TypeVar("T")
 
 Call = tuple[Callable[..., Any], tuple[Any, ...]]  # a method of `RemoteShard`, and its arguments
 
@@ -93,7 +91,7 @@ class ManyShards(Shards):
     def round_trip(self, calls: list[Call]) -> list[Any]:
         """Makes the calls on every shard, and returns the answers to the last of them."""
 
-    def _ask(self, method: Callable[..., T], *args: Any) -> list[T]:
+    def _ask[T](self, method: Callable[..., T], *args: Any) -> list[T]:
         calls, self._waiting = [*self._waiting, (method, copy.deepcopy(args))], []
         return self.round_trip(calls)
 

@@ -7,7 +7,7 @@ subclass says how a call reaches the shards, and how a tree is grown across them
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,15 +18,13 @@ from xgb_numba.model.nodes import Tree
 from xgb_numba.objectives.targets import Targets
 from xgb_numba.tree import N_TOTALS, Grower, Step, Totals, Units, search_together
 
-T = TypeVar("T")
-
 
 class Shards(ABC):
     build_threads: int  # how many threads fill the grower's own histograms
     longest_series = 0  # how many rounds' trees can be grown in one call
 
     @abstractmethod
-    def _ask(self, method: Callable[..., T], *args: Any) -> list[T]:
+    def _ask[T](self, method: Callable[..., T], *args: Any) -> list[T]:
         """Calls a method on each shard, and returns the answers. Arrays may come already summed."""
 
     @abstractmethod
@@ -145,7 +143,7 @@ class Shards(ABC):
         """For each evaluation set, as (rows, outputs)."""
         return [np.concatenate(parts) for parts in self._in_order(Shard.evaluation_margins)]
 
-    def _in_order(self, method: Callable[..., list[dict[int, T]]]) -> list[list[T]]:
+    def _in_order[T](self, method: Callable[..., list[dict[int, T]]]) -> list[list[T]]:
         """For each evaluation set, what its parts answer, in the order of their rows."""
         ordered = []
         for answers in zip(*self._ask(method), strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from xgb_numba.objectives.targets import Targets
 from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.table import Table
 from xgb_numba.tables.targets import read_bounds, read_labels, read_margins, read_weights, require_y
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +25,7 @@ class Part:
     # Layouts and bins made from this table and these weights, kept for the next fit.
     cache: dict[Any, Any] = field(default_factory=dict)
 
-    def take(self, rows: np.ndarray) -> "Part":
+    def take(self, rows: np.ndarray) -> Part:
         return Part(self.table.take(rows), self.targets.take(rows))
 
 
@@ -41,7 +39,7 @@ class Source(Protocol):
     features_at_once: int  # to sketch in one pass
     cache: dict[Any, Any]
 
-    def reduce(
+    def reduce[T](
         self, function: Callable[[Part, ThreadPool], T], combine: Callable[[list[T]], T]
     ) -> T:
         """Applies the function to each part of the training rows, and combines the results."""

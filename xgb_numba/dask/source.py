@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from xgb_numba.boosting.plan import ShardPlan
 from xgb_numba.boosting.source import Part
@@ -15,8 +15,6 @@ from xgb_numba.objectives import objective_of
 from xgb_numba.tables.schema import renamed
 from xgb_numba.training.fit_config import FitConfig
 from xgb_numba.training.inputs import Inputs
-
-T = TypeVar("T")
 
 
 class ClusterSource:
@@ -44,7 +42,7 @@ class ClusterSource:
         can_share = config.settings["class_weight"] is None
         watched = [
             None
-            if can_share and all(map(operator.is_, inputs, training))
+            if can_share and all(map(operator.is_, inputs, training, strict=True))
             else Partitions(client, inputs, config, rows.schema)
             for inputs in evaluations
         ]
@@ -53,7 +51,7 @@ class ClusterSource:
         self._placer = Placer([rows, *watched], config.settings["n_jobs"])
         self._shards: ClusterShards | None = None
 
-    def reduce(
+    def reduce[T](
         self, function: Callable[[Part, ThreadPool], T], combine: Callable[[list[T]], T]
     ) -> T:
         return self.rows.reduce(function, combine)

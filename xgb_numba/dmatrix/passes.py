@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from xgb_numba.tables.queries import read_queries
 from xgb_numba.tables.read import merge_schemas, read_like
 from xgb_numba.tables.schema import MAX_ROWS, Schema
 from xgb_numba.tables.table import Allocate, Table
-
-T = TypeVar("T")
 
 # It takes a batch's table, its fields by row, and all that the user passed.
 Visit = Callable[[Table, dict[str, np.ndarray], dict[str, Any]], None]
@@ -164,7 +162,7 @@ class _Rereader:
         self.schema = schema
         self.checksums = checksums
 
-    def map_batches(self, function: Callable[[slice, Table], T]) -> list[T]:
+    def map_batches[T](self, function: Callable[[slice, Table], T]) -> list[T]:
         expected, results, start = iter(self.checksums), [], 0
 
         def visit(table: Table, fields: dict[str, np.ndarray], given: Any) -> None:

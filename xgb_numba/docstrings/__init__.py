@@ -2,11 +2,9 @@
 
 import inspect
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from xgb_numba.docstrings import arguments, parameters
-
-Documented = TypeVar("Documented")
 
 
 def _entries(text: str) -> dict[str, str]:
@@ -19,7 +17,7 @@ PARAMETER_ENTRIES = _entries(parameters.TEXT)
 _ALL_ENTRIES = PARAMETER_ENTRIES | _entries(arguments.TEXT)
 
 
-def documented(target: Documented) -> Documented:
+def documented[Documented](target: Documented) -> Documented:
     """Replaces `{parameters}` in a docstring by numpydoc sections for the whole signature.
 
     An entry that the docstring has after `{parameters}` takes the place of the shared one.

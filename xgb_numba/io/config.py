@@ -143,7 +143,7 @@ def _value(text: Any) -> Any:
     """A number where the text spells one. The parameters' own checks read any other text."""
     try:
         return json.loads(text)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return text
 
 

@@ -71,7 +71,7 @@ def get_array(block: dict[str, Any], name: str, dtype: Any, default: Any = _REQU
     # Unlike NumPy, `struct` refuses strings, nested lists, fractions and overflow.
     try:
         packed = struct.pack(f"={len(values)}{_PACKING[np.dtype(dtype)]}", *values)
-    except (struct.error, OverflowError):
+    except struct.error, OverflowError:
         raise invalid(f"{name!r} must hold {np.dtype(dtype)} numbers") from None
     return np.frombuffer(packed, dtype)
 

@@ -47,7 +47,7 @@ def _pickles(value: Any) -> bool:
     """A lambda among the parameters must not stop a model from being stored."""
     try:
         pickle.dumps(value)
-    except (pickle.PicklingError, AttributeError, TypeError):
+    except pickle.PicklingError, AttributeError, TypeError:
         return False
     return True
 

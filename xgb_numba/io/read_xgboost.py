@@ -143,5 +143,5 @@ def _read_estimator(text: str) -> tuple[float, np.ndarray | None]:
         labels = stored.get("classes_") or []
         are_numbers = labels == list(range(len(labels)))
         return missing, None if are_numbers else np.array(labels)
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+    except ValueError, TypeError, AttributeError, OverflowError, RecursionError:
         raise invalid("the 'scikit_learn' attribute is malformed") from None

@@ -52,7 +52,7 @@ def _refuse(value: Any) -> Any:
 def untagged(stored: Any) -> Any:
     try:
         return _untagged(stored)
-    except (TypeError, ValueError, OverflowError, RecursionError):
+    except TypeError, ValueError, OverflowError, RecursionError:
         raise invalid("a stored parameter is malformed") from None
 
 
@@ -102,6 +102,6 @@ def read_classes(stored: Any) -> np.ndarray:
         name, labels = stored
         if name in {*_NUMPY_TYPES, "str", "object"} or name.startswith(("datetime", "timedelta")):
             return np.array(_untagged(labels), name).reshape(len(labels))
-    except (TypeError, ValueError, OverflowError, RecursionError, AttributeError):
+    except TypeError, ValueError, OverflowError, RecursionError, AttributeError:
         pass
     raise invalid("the class labels are malformed")

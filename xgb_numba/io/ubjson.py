@@ -63,7 +63,7 @@ def loads(data: bytes) -> Any:
     reader = _Reader(data)
     try:
         document = reader.value(depth=0)
-    except (IndexError, struct.error):
+    except IndexError, struct.error:
         raise invalid("it is cut short") from None
     except KeyError:
         raise invalid(f"it is not UBJSON near byte {reader.position}") from None

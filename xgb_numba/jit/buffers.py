@@ -12,7 +12,7 @@ Compiled code checks no index unless `NUMBA_BOUNDSCHECK=1` is set.
 import ctypes
 import operator
 import platform
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 import numpy as np
@@ -24,10 +24,10 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from xgb_numba.jit.scalars import Int64, kernel_value, scalar_type
 
 # The names say what a buffer holds. Its elements are plain numbers to a type checker.
-Floats: TypeAlias = Any
-Ints: TypeAlias = Any
-Bytes: TypeAlias = Any
-Records: TypeAlias = Any
+type Floats = Any
+type Ints = Any
+type Bytes = Any
+type Records = Any
 
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 CACHE_LINE = 128 if IS_ARM else 64  # in bytes; Apple's cores have the longer lines

@@ -19,7 +19,7 @@ from xgb_numba.jit import cache, machine_code
 from xgb_numba.jit.fingerprint import fingerprint
 
 # Add a version once `.ci/numba-versions` has passed with it.
-TESTED_NUMBA_VERSIONS = {"0.62", "0.63", "0.64", "0.65", "0.66", "0.67", "0.68"}
+TESTED_NUMBA_VERSIONS = {"0.68"}
 
 
 def choose_route(numba_version: str) -> str:

@@ -10,7 +10,7 @@ its caller owns every buffer.
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 import numba
 from numba import types
@@ -21,34 +21,31 @@ from xgb_numba.jit.interpreter import interpret_helper, interpret_kernel
 from xgb_numba.jit.structs import Struct, kind_of, type_of
 from xgb_numba.jit.thread_intrinsics import objects_by_address
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 RUNS_AS_PYTHON = bool(numba.config.DISABLE_JIT)
 
 
-def _register(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+def _register[**P, R](function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """Lets compiled code call the function. To Python it stays as it is."""
     vars(function)["compile_options"] = options  # which marks it, and enters its fingerprint
     route.register_helper(function, options)
     return function
 
 
-def helper(function: Callable[P, R]) -> Callable[P, R]:
+def helper[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return _register(function)
 
 
-def inline(function: Callable[P, R]) -> Callable[P, R]:
+def inline[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A helper that is always merged into its caller, so that it can sit in a vector loop."""
     return _register(function, forceinline=True)
 
 
-def reordering_sums(function: Callable[P, R]) -> Callable[P, R]:
+def reordering_sums[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A helper whose float sums may be split over vector lanes. NaN keeps its meaning."""
     return _register(function, fastmath={"reassoc"})
 
 
-class kernel(Generic[P, R]):
+class kernel[**P, R]:
     """Takes positional arguments, and returns None, a number or a tuple of numbers.
 
     Compiled code cannot call a kernel. Where both sides need a function, write it as a helper and

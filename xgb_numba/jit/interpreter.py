@@ -80,7 +80,7 @@ def _call_math(function: Any, *args: Any) -> Any:
     """Outside its domain, a compiled function gives NaN or infinity, as NumPy's does."""
     try:
         result = function(*args)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         result = getattr(np, function.__name__)(*map(float, args))
     if isinstance(result, float) and all(type(arg) is Float32 for arg in args):
         return Float32(result)

@@ -155,7 +155,7 @@ def _load_spaced(_: Any, buffer: Any, step: Any) -> Any:
 
         runs = [load_run(run) for run in range(_SPACED_RUNS)]
         while len(runs) > 1:
-            runs = list(map(join, runs[::2], runs[1::2]))
+            runs = list(map(join, runs[::2], runs[1::2], strict=True))
         return runs[0]
 
     return LanesType(buffer.dtype, BYTE_LANES)(buffer, types.int64), emit

@@ -88,7 +88,7 @@ def _define_binary(name: str) -> None:
             return NotImplemented
         try:
             result = operation(left.real, right.real)  # `real` is the plain int or float
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             result = operation(np.array(left.real), np.array(right.real)).item()
         if name == "truediv" and isinstance(left, int) and isinstance(right, int):
             return Float64(result)

@@ -13,7 +13,7 @@ import array
 import hashlib
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 from numba import from_dtype, types
@@ -23,8 +23,7 @@ from xgb_numba.jit.buffers import BufferType, address_of, make_buffer
 from xgb_numba.jit.extending import I64, POINTER
 from xgb_numba.jit.scalars import kernel_value
 
-T = TypeVar("T")
-Const = Annotated[T, "const"]
+type Const[T] = T
 
 _SCALARS = {int: types.int64, bool: types.int64, float: types.float64}
 _WORDS_PER_FIELD = 2  # room for a buffer's address and length
@@ -117,7 +116,7 @@ class Struct:
             word = position * _WORDS_PER_FIELD
             if hint in _SCALARS:
                 setattr(cls, name, _number_field(word, hint is float))
-            elif typing.get_origin(hint) is Annotated:
+            elif typing.get_origin(hint) is Const:
                 cls._constants.append(name)
             else:
                 cls._references.append(_Reference(word, name))

@@ -19,7 +19,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import joblib
 import numpy as np
@@ -38,8 +38,6 @@ from xgb_numba.jit.thread_intrinsics import (
     require_finished,
     yield_core,
 )
-
-T = TypeVar("T")
 
 # Threads meet on a *board*, which is an array of words. Words that different threads write lie a
 # cache line apart.
@@ -252,7 +250,7 @@ class ThreadPool:
         """Calls `function(state, index, thread)` for each index below `count`."""
         self._run(self.board, function.address(state), state.address, count)
 
-    def map(self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    def map[T](self, function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """For Python functions that spend their time without the GIL, such as NumPy's sort."""
         items = list(items)
         if self.size == 1 or len(items) < 2:

@@ -124,5 +124,5 @@ class DerivedTable(Table):
     def columns(self, features: np.ndarray) -> np.ndarray:
         return self.block(0, self.n_rows, features).T
 
-    def take(self, rows: np.ndarray) -> "DerivedTable":
+    def take(self, rows: np.ndarray) -> DerivedTable:
         return DerivedTable(self.inputs.take(rows), self.derived, self.schema)

@@ -124,7 +124,7 @@ def _describe(
         stats or [""] * len(nodes),
     )
     for start, stop in pairwise(forest.starts.tolist()):
-        yield list(map(_Node, *(column[start:stop] for column in columns)))
+        yield list(map(_Node, *(column[start:stop] for column in columns), strict=True))
 
 
 def _between_commas(numbers: np.ndarray) -> str:

@@ -104,7 +104,7 @@ class Forest:
             round_starts=offsets([len(members) for members in rounds]),
         )
 
-    def followed_by(self, later: "Forest") -> Self:
+    def followed_by(self, later: Forest) -> Self:
         def chained(first: np.ndarray, second: np.ndarray) -> np.ndarray:
             return np.concatenate([first, first[-1] + second[1:]])
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -106,8 +106,6 @@ class EstimatorParameters(BaseEstimator):
 
 _SHARED_NAMES = tuple(inspect.getfullargspec(EstimatorParameters.__init__).kwonlyargs)
 
-Estimator = TypeVar("Estimator", bound=type[EstimatorParameters])
-
 
 # A search asks for the names three times a fit, and reading a signature is slow.
 _signature = functools.lru_cache(inspect.signature)
@@ -129,7 +127,7 @@ def _named_parameters(cls: type) -> dict[str, inspect.Parameter]:
     return named
 
 
-def with_whole_signature(cls: Estimator) -> Estimator:
+def with_whole_signature[Estimator: type[EstimatorParameters]](cls: Estimator) -> Estimator:
     """Shows the parameters that a constructor passes on, to `help`, editors and `repr`."""
     inherited = cls.__init__
 

@@ -63,7 +63,7 @@ class ArrayTable(Table):
         self._clean(out.T, slice(None), features)
         return out
 
-    def take(self, rows: np.ndarray) -> "ArrayTable":
+    def take(self, rows: np.ndarray) -> ArrayTable:
         mask = None if self.mask is None else self.mask[rows]
         # `take` is twice as quick as an index, but would first copy an array in any other order.
         values = self.values.take(rows, axis=0) if self.is_view else self.values[rows]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +12,6 @@ from xgb_numba.tables.schema import Schema
 from xgb_numba.tables.sparse import SparseTable
 from xgb_numba.tables.table import Allocate, Table
 from xgb_numba.tables.values import FLOAT32, FLOAT64, is_marker, missing_marker
-
-T = TypeVar("T")
 
 # It is called as `Table.map_batches` is.
 MapBatches = Callable[[Callable[[slice, Table], Any]], list[Any]]
@@ -43,7 +41,7 @@ class BatchedTable(Table):
         self.fill = form.fill
         self._kept: Table | None = None
 
-    def map_batches(self, function: Callable[[slice, Table], T]) -> list[T]:
+    def map_batches[T](self, function: Callable[[slice, Table], T]) -> list[T]:
         if self._kept is None:
             return self._read(lambda rows, batch: function(rows, self._in_form(batch)))
         if self.is_sparse:
@@ -55,7 +53,7 @@ class BatchedTable(Table):
             results.append(function(rows, _dense(self._kept.block(rows.start, rows.stop), self)))
         return results
 
-    def converted(self, convert: Callable[[Table], Table]) -> "BatchedTable":
+    def converted(self, convert: Callable[[Table], Table]) -> BatchedTable:
         """The table of the converted batches, or this one if `convert` would change nothing."""
         before = empty_table(self.schema, self.dtype, self.missing, self.is_sparse, self.fill)
         after = convert(before)
@@ -70,7 +68,7 @@ class BatchedTable(Table):
             source = copy.copy(self)
             source._kept = None
 
-        def read(function: Callable[[slice, Table], T]) -> list[T]:
+        def read[T](function: Callable[[slice, Table], T]) -> list[T]:
             return source.map_batches(lambda rows, batch: function(rows, convert(batch)))
 
         return BatchedTable(read, self.n_rows, form, self.allocate)

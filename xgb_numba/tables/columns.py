@@ -63,7 +63,7 @@ class Column:
     marker: float | None = None
     is_ordered: bool = False
     # The text that these numbers or dates were parsed from. A model may know it as labels.
-    text: "Column | None" = None
+    text: Column | None = None
 
     @property
     def dtype(self) -> np.dtype:
@@ -82,7 +82,7 @@ class Column:
         self.read(slice(start, stop), out)
         return out
 
-    def take(self, rows: np.ndarray) -> "Column":
+    def take(self, rows: np.ndarray) -> Column:
         text = None if self.text is None else self.text.take(rows)
         return replace(self, values=self.values[:][rows], text=text)
 

@@ -45,5 +45,5 @@ def _time_zone(name: str) -> tzinfo | None:
         return datetime.strptime(offset[1], "%z").tzinfo
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         return UTC  # The moment is still right, since the text names its zone.

@@ -37,7 +37,7 @@ class FrameTable(Table):
     def columns(self, features: np.ndarray) -> np.ndarray:
         return self.block(0, self.n_rows, features).T
 
-    def take(self, rows: np.ndarray) -> "FrameTable":
+    def take(self, rows: np.ndarray) -> FrameTable:
         parts = [part.take(rows) for part in self.parts]
         return FrameTable(parts, self.schema, len(parts[0].values), self.missing)
 

@@ -36,12 +36,12 @@ class SparseTable(Table):
     def columns(self, features: np.ndarray) -> np.ndarray:
         return self._dense(self.entries(), np.asarray(features, np.intp))
 
-    def take(self, rows: np.ndarray) -> "SparseTable":
+    def take(self, rows: np.ndarray) -> SparseTable:
         part = SparseTable(self.sparse_rows()[rows], self.schema, self.fill, self.missing)
         part.may_be_wider = self.may_be_wider
         return part
 
-    def widened(self, n_features: int) -> "SparseTable":
+    def widened(self, n_features: int) -> SparseTable:
         """The table with more columns at its end, which have no entries."""
         rows, n_added = self.sparse_rows(), n_features - self.schema.n_features
         matrix = sparse.csr_array((rows.data, rows.indices, rows.indptr), (self.n_rows, n_features))

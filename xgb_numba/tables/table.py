@@ -3,14 +3,12 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from xgb_numba.jit.buffers import aligned_zeros
 from xgb_numba.tables.schema import Schema
-
-T = TypeVar("T")
 
 # From a size and a type, a flat array of zeros that starts on a cache line.
 Allocate = Callable[[int, Any], np.ndarray]
@@ -47,10 +45,10 @@ class Table(ABC):
         """A fresh C-ordered array of shape (features, rows), which the caller may change."""
 
     @abstractmethod
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> Table:
         """The rows at these positions, under the same schema."""
 
-    def map_batches(self, function: Callable[[slice, "Table"], T]) -> list[T]:
+    def map_batches[T](self, function: Callable[[slice, Table], T]) -> list[T]:
         """Calls `function(rows, batch)` on each stretch of rows that is in memory at once."""
         return [function(slice(0, self.n_rows), self)]
 

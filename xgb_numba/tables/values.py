@@ -39,7 +39,7 @@ def missing_marker(missing: Any, dtype: np.dtype) -> float | None:
         return None
     try:
         marker = float(missing)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"missing must be a number, not {missing!r}.") from None
     if dtype.kind != "f":
         return marker if marker.is_integer() and abs(marker) <= 2**64 else None

@@ -41,7 +41,7 @@ class CVBoosters:
         for fold in self.cvfolds:
             fold.bst.set_param(params, value)
 
-    def __getitem__(self, rounds: slice) -> "CVBoosters":
+    def __getitem__(self, rounds: slice) -> CVBoosters:
         return CVBoosters(
             [dataclasses.replace(fold, bst=fold.bst[rounds]) for fold in self.cvfolds]
         )

@@ -35,7 +35,7 @@ class FitConfig:
     def metrics(self) -> list[Metric]:
         return chosen_metrics(self.settings, self.custom_metric, self.own_gradients is not None)
 
-    def with_settings(self, **changes: Any) -> "FitConfig":
+    def with_settings(self, **changes: Any) -> FitConfig:
         return dataclasses.replace(self, settings={**self.settings, **changes})
 
 

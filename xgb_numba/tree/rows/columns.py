@@ -30,7 +30,7 @@ class BinnedColumns(Struct):
     entry_cells: Ints
 
     @classmethod
-    def of(cls, bins: Bins) -> "BinnedColumns":
+    def of(cls, bins: Bins) -> BinnedColumns:
         entries = _NO_ENTRIES if bins.entries is None else bins.entries
         return cls(
             features=bins.layout.features,

@@ -59,7 +59,7 @@ class CellFormat(Struct):
     encoding: Encoding  # of the pooled word
 
     @classmethod
-    def of(cls, shape: CellShape, encoding: Encoding) -> "CellFormat":
+    def of(cls, shape: CellShape, encoding: Encoding) -> CellFormat:
         return cls(
             **shape._asdict(),
             gradient_words=shape.gradient_words,
